@@ -1,0 +1,44 @@
+# The kernels' build, shared by the wheel and the Slicer extension.
+# The caller sets KERNEL_DESTINATION to the installed MultiOrganSegLib folder.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+if(MSVC)
+  set(flags_base /O2)
+  set(flags_avx2 /O2 /arch:AVX2)
+  set(flags_avx512 /O2 /arch:AVX512)
+else()
+  set(flags_base -O3 -fno-math-errno -fno-trapping-math)
+  set(flags_avx2 ${flags_base} -mavx2 -mfma)
+  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl)
+endif()
+
+set(builds base)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  list(APPEND builds avx2 avx512)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.pyx)
+file(GLOB headers CONFIGURE_DEPENDS native/*.pxd)
+set(directives language_level=3,boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False)
+
+foreach(source IN LISTS sources)
+  get_filename_component(package "${source}" DIRECTORY)
+  get_filename_component(kernel "${source}" NAME_WE)
+  foreach(build IN LISTS builds)
+    set(module "${kernel}_${build}")
+    add_custom_command(
+      OUTPUT "${module}.c"
+      COMMAND Python::Interpreter -m cython -X ${directives}
+        -I "${CMAKE_CURRENT_SOURCE_DIR}/native"
+        --module-name "MultiOrganSegLib.${package}.${module}"
+        "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${module}.c"
+      DEPENDS "${source}" ${headers}
+      VERBATIM)
+    Python_add_library(${module} MODULE USE_SABI 3.11 WITH_SOABI
+      "${CMAKE_CURRENT_BINARY_DIR}/${module}.c")
+    target_include_directories(${module} PRIVATE native)
+    target_compile_options(${module} PRIVATE ${flags_${build}})
+    install(TARGETS ${module}
+      LIBRARY DESTINATION "${KERNEL_DESTINATION}/${package}" COMPONENT RuntimeLibraries)
+  endforeach()
+endforeach()

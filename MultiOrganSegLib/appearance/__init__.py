@@ -1,0 +1,1 @@
+"""The multiple-levelset appearance model (Toth et al.)."""

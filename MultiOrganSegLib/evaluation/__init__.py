@@ -1,0 +1,1 @@
+"""Accuracy on scans that a model was not trained on."""

@@ -1,0 +1,108 @@
+"""Evaluates a given model, or cross-validates the method on a cohort."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..errors import require
+from ..files import PathLike
+from ..model.model import Model
+from ..parallel import available_cores, using_threads
+from ..progress import Progress, portion, silent
+from ..training.cohort import Cohort, read_cohort
+from ..training.trainer import Settings, fit_model
+from ..workers import spread
+from .scoring import Row, score_case
+
+
+def evaluate(
+    datasets: PathLike | Iterable[PathLike],
+    model: Model,
+    *,
+    method: str = "full",
+    known: Sequence[str] = (),
+    threads: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> list[Row]:
+    """Score a model on labelled scans: automatically, and with each known structure given."""
+    given = [model.anatomy[name].name for name in known]
+    with using_threads(threads):
+        cohort = read_cohort(datasets, model.anatomy, portion(progress, 0, 0.1))
+    wanted = model.preparation.modality
+    require(cohort.modality == wanted, f"the data are {cohort.modality}; the model is for {wanted}")
+    pairs = zip(cohort.entries, cohort.surveys, strict=True)
+    jobs = [(model, entry, survey.masks, method, given, 1) for entry, survey in pairs]
+    rows = []
+    for done, scored in enumerate(spread(score_case, jobs, threads, scheduler), 1):
+        rows += scored
+        progress(0.1 + 0.9 * done / len(jobs), "Scoring")
+    return rows
+
+
+def train_and_score(
+    cohort: Cohort,
+    tests: Sequence[int],
+    settings: Settings,
+    known: Sequence[str],
+    progress: Progress = silent,
+) -> list[Row]:
+    """Train every stage, and plan it, without the test cases; then score those."""
+    training = cohort.subset(i for i in range(len(cohort.entries)) if i not in tests)
+    with using_threads(settings.threads):
+        model = fit_model(training, settings, 60 * settings.minutes, progress)
+    return [
+        row
+        for i in tests
+        for row in score_case(
+            model,
+            cohort.entries[i],
+            cohort.surveys[i].masks,
+            settings.method,
+            known,
+            settings.threads,
+        )
+    ]
+
+
+def fold_cases(cohort: Cohort, folds: int, seed: int) -> list[list[int]]:
+    """Deal the cases into folds that each get their share of every kind of labelling."""
+    order = cohort.stratified_order(seed)
+    return [sorted(order[fold::folds]) for fold in range(folds)]
+
+
+def cross_validate(
+    datasets: PathLike | Iterable[PathLike],
+    folds: int | None = 5,
+    repeats: int = 1,
+    settings: Settings | None = None,
+    *,
+    known: Sequence[str] = (),
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> list[Row]:
+    """Run repeated k-fold cross-validation; with folds None, leave one out."""
+    settings = settings or Settings()
+    with using_threads(settings.threads):
+        anatomy = settings.start.anatomy if settings.start else None
+        cohort = read_cohort(datasets, anatomy, portion(progress, 0, 0.02))
+    count = len(cohort.entries)
+    folds = count if folds is None else folds
+    require(2 <= folds <= count, f"folds must be from 2 to the number of cases, {count}")
+    require(repeats >= 1, f"repeats must be 1 or more, not {repeats}")
+    given = [cohort.anatomy[name].name for name in known]
+    splits = [
+        (repeat, fold, tests)
+        for repeat in range(repeats)
+        for fold, tests in enumerate(fold_cases(cohort, folds, settings.seed + repeat))
+    ]
+    cores = settings.threads or available_cores()
+    each_fold = replace(settings, threads=max(1, cores // len(splits)))
+    jobs = [(cohort, tests, each_fold, given) for _, _, tests in splits]
+    rows: list[Row] = []
+    progress(0.02, "Cross-validating")
+    # Processes, because PyTorch's seed and thread count belong to a whole process.
+    outcomes = spread(train_and_score, jobs, cores, scheduler, "loky")
+    for done, ((repeat, fold, _), scored) in enumerate(zip(splits, outcomes, strict=True), 1):
+        rows += [replace(row, repeat=repeat, fold=fold) for row in scored]
+        progress(0.02 + 0.98 * done / len(splits), "Cross-validating")
+    return rows

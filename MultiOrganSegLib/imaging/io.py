@@ -1,0 +1,178 @@
+"""Reads, checks and writes NIfTI, NRRD and MetaImage files."""
+
+import gzip
+import math
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..arrays import Array
+from ..errors import InputError, require
+from ..files import PathLike, written_whole
+
+MAX_VOXELS = 1 << 30
+MAX_SHEAR = 0.01
+"""The cosine between two axes up to which they count as square, but for rounding."""
+
+_READERS = {
+    ".nii.gz": "NiftiImageIO",
+    ".nii": "NiftiImageIO",
+    ".seg.nrrd": "NrrdImageIO",
+    ".nrrd": "NrrdImageIO",
+    ".nhdr": "NrrdImageIO",
+    ".mha": "MetaImageIO",
+    ".mhd": "MetaImageIO",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A checked 3D image, and what its files said of it."""
+
+    image: sitk.Image
+    name: str = "the scan"
+    notes: tuple[str, ...] = ()
+    modality: str | None = None
+    dicom_files: tuple[Path, ...] = ()
+
+
+def image_suffix(path: PathLike) -> str | None:
+    """Return the ending that names the file's image format, in lower case."""
+    return next((s for s in _READERS if Path(path).name.lower().endswith(s)), None)
+
+
+def case_name(path: PathLike) -> str:
+    """Return a file's or folder's name without its format's ending."""
+    name = Path(os.path.abspath(path)).name
+    suffix = image_suffix(name) or (".dcm" if name.lower().endswith(".dcm") else "")
+    return name[: len(name) - len(suffix)]
+
+
+def require_size(name: object, size: tuple[int, ...]) -> None:
+    shown = " x ".join(map(str, size))
+    require(math.prod(size) <= MAX_VOXELS, f"{name}: {shown} is over the limit of 2^30 voxels")
+
+
+def shear_of(axes: Array) -> float:
+    """Return the largest cosine between two columns of a matrix."""
+    unit = axes / (np.linalg.norm(axes, axis=0) + 1e-30)
+    return float(np.abs(unit.T @ unit - np.eye(3)).max())
+
+
+@contextmanager
+def _itk_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        cause = str(error).strip().splitlines()[-1].rpartition("): ")[2]
+        raise InputError(f"{path}: damaged or cut short ({cause})") from error
+
+
+def _require_whole_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
+    """Refuse a NIfTI file that ends early, which ITK would fill with zeros."""
+    bits = int(reader.GetMetaData("bitpix")) * math.prod(reader.GetSize())
+    wanted = int(float(reader.GetMetaData("vox_offset"))) + bits // 8
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        if path.name.lower().endswith(".gz"):
+            # A whole gzip file ends with its unpacked size; only otherwise is it unpacked twice.
+            file.seek(-4, os.SEEK_END)
+            size = int.from_bytes(file.read(4), "little")
+            if size != wanted % (1 << 32):
+                with gzip.open(path) as unpacked:
+                    size = unpacked.seek(wanted)
+            else:
+                size = wanted
+    require(size >= wanted, f"{path}: cut short; it holds {size} of {wanted} bytes")
+
+
+def _nifti_notes(path: Path, reader: sitk.ImageFileReader) -> tuple[str, ...]:
+    if reader.GetMetaData("sform_code") == "0":
+        oriented = reader.GetMetaData("qform_code") != "0" or reader.GetDimension() < 3
+        require(oriented, f"{path}: has no orientation, so left cannot be told from right")
+        return ()
+    rows = [reader.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"]
+    shear = shear_of(np.array(rows, float))
+    require(shear <= MAX_SHEAR, f"{path}: its axes are sheared; resample it to a square grid")
+    return ("The file's axes were slightly off square, and were repaired.",) * (shear > 1e-4)
+
+
+def read_image(path: PathLike) -> tuple[sitk.Image, tuple[str, ...]]:
+    """Return an image of any dimension, and notes on what was repaired."""
+    path, suffix = Path(path), image_suffix(path)
+    require(path.is_file(), f"{path}: no such file")
+    require(suffix, f"{path}: not a NIfTI, NRRD or MetaImage file name")
+    # ITK then accepts axes that are off square; _nifti_notes decides how far off they may be.
+    os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "1"
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(_READERS[str(suffix)])
+    reader.SetFileName(str(path))
+    notes: tuple[str, ...] = ()
+    with _itk_errors(path):
+        reader.ReadImageInformation()
+        require_size(
+            path,
+            (*reader.GetSize(), reader.GetNumberOfComponents())[: 4 + (reader.GetDimension() > 3)],
+        )
+        if reader.GetImageIO() == "NiftiImageIO":
+            _require_whole_nifti(path, reader)
+            notes = _nifti_notes(path, reader)
+        return reader.Execute(), notes
+
+
+def as_volume_image(image: sitk.Image, name: object) -> sitk.Image:
+    """Return a 3D scalar image with square axes, or say why this is not one."""
+    size = image.GetSize()
+    require(
+        image.GetNumberOfComponentsPerPixel() == 1,
+        f"{name}: holds colours or vectors, not one value per voxel",
+    )
+    require(
+        math.prod(size[3:]) == 1, f"{name}: holds {math.prod(size[3:])} frames; give one 3D volume"
+    )
+    require(len(size) >= 3, f"{name}: is a 2D image; a 3D volume is needed")
+    require_size(name, size)
+    if len(size) > 3:
+        image = image[(slice(None),) * 3 + (0,) * (len(size) - 3)]
+    if "vector" in image.GetPixelIDTypeAsString():
+        image = sitk.VectorIndexSelectionCast(image, 0)
+    require("complex" not in image.GetPixelIDTypeAsString(), f"{name}: holds complex numbers")
+    square = shear_of(np.reshape(image.GetDirection(), (3, 3))) <= MAX_SHEAR
+    require(square, f"{name}: its axes are sheared; resample it to a square grid")
+    return image
+
+
+def checked_scan(image: sitk.Image, name: str = "the scan", **facts: Any) -> Scan:
+    """Return a Scan, if the image can be one."""
+    image = as_volume_image(image, name)
+    require(min(image.GetSize()) > 1, f"{name}: is a 2D image; a 3D volume is needed")
+    values = sitk.GetArrayViewFromImage(image)
+    low, high = float(values.min()), float(values.max())
+    require(abs(low) < 1e30 and abs(high) < 1e30, f"{name}: holds NaN or infinite values")
+    require(low < high, f"{name}: is constant; every voxel is {low:g}")
+    return Scan(image, name, **facts)
+
+
+def write_image(image: sitk.Image, path: PathLike) -> None:
+    """Write a compressed image, whole or not at all."""
+    suffix = image_suffix(path)
+    require(suffix not in (None, ".mhd", ".nhdr"), f"{path}: use .nii.gz, .nii, .nrrd or .mha")
+    with written_whole(path) as draft:
+        # ITK picks the format by a lower-case ending.
+        plain = draft.with_name(f"image{suffix}")
+        try:
+            sitk.WriteImage(image, str(plain), useCompression=True, compressionLevel=1)
+            # ITK's writers do not all notice a full disk, so the file is read back.
+            whole = sitk.Hash(read_image(plain)[0]) == sitk.Hash(image)
+        except (RuntimeError, InputError):
+            whole = False
+        if not whole:
+            raise OSError(f"{path}: could not be written whole; is the disk full?")
+        plain.replace(draft)

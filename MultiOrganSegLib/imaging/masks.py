@@ -1,0 +1,138 @@
+"""Binary masks, each held as a tight crop of its scan's grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..arrays import Array, Bool, Float64
+from .resample import regrid
+from .volume import Box, Grid, Volume, view_of
+
+SMALLEST_PIECE = 0.15
+"""A piece of an organ is kept if it is at least this share of the largest piece."""
+
+
+def bounding_box(mask: Array) -> Box:
+    """Return the box of the non-zero voxels; it is empty if there are none."""
+    rows = mask.any(axis=2)
+    if not rows.any():
+        return (slice(0, 0),) * 3
+    z, y = np.flatnonzero(rows.any(axis=1)), np.flatnonzero(rows.any(axis=0))
+    x = np.flatnonzero(mask[z[0] : z[-1] + 1, y[0] : y[-1] + 1].any(axis=(0, 1)))
+    return tuple(slice(int(used[0]), int(used[-1]) + 1) for used in (z, y, x))
+
+
+def tight(mask: Volume) -> Volume:
+    """Return a boolean copy of the non-zero voxels, cropped to them."""
+    crop = mask.cropped(bounding_box(mask.array))
+    return crop.with_array(np.ascontiguousarray(crop.array != 0))
+
+
+def placed(part: Volume, grid: Grid) -> Array:
+    """Return a crop's values on another crop of the same lattice, and zero elsewhere."""
+    array = np.zeros(grid.shape, part.array.dtype)
+    start = np.array([side.start for side in grid.box_of(part.grid)])
+    low, high = np.maximum(start, 0), np.minimum(start + part.grid.shape, grid.shape)
+    if np.all(low < high):
+        array[tuple(map(slice, low, high))] = part.array[
+            tuple(map(slice, low - start, high - start))
+        ]
+    return array
+
+
+def enclosing(grids: Sequence[Grid]) -> Grid:
+    """Return the smallest crop that holds all of these crops of one lattice."""
+    filled = [grid for grid in grids if 0 not in grid.shape]
+    if not filled:
+        return grids[0]
+    low = np.min([grid.low for grid in filled], axis=0)
+    high = np.max([grid.high for grid in filled], axis=0)
+    return grids[0].covering(low, high, grids[0].spacing)
+
+
+def union(masks: Sequence[Volume]) -> Volume:
+    grid = enclosing([mask.grid for mask in masks])
+    return Volume(np.any([placed(mask, grid) for mask in masks], axis=0), grid)
+
+
+def dice(first: Array, second: Array) -> float:
+    """Return the overlap of two masks on one grid; two empty masks agree fully."""
+    total = np.count_nonzero(first) + np.count_nonzero(second)
+    return 2 * np.count_nonzero(first & second) / total if total else 1.0
+
+
+def volume_mm3(mask: Volume) -> float:
+    return float(mask.array.sum()) * mask.grid.voxel_mm3
+
+
+def sphere_diameter(mm3: float) -> float:
+    """Return the diameter of a ball of this volume: the measure of an organ's size."""
+    return float(np.cbrt(6 * mm3 / np.pi))
+
+
+def moments(mask: Volume) -> tuple[Float64, Float64]:
+    """Return the centroid, and the standard deviation along each axis."""
+    centre, spread = np.empty(3), np.empty(3)
+    for axis in range(3):
+        weights = mask.array.sum(axis=tuple({0, 1, 2} - {axis}))
+        positions = mask.grid.centres(axis)
+        centre[axis] = np.average(positions, weights=weights)
+        spread[axis] = np.average((positions - centre[axis]) ** 2, weights=weights)
+    return centre, np.sqrt(spread + mask.grid.spacing**2 / 12)
+
+
+def occupancy(mask: Volume, grid: Grid, sigma_mm: float = 0.0) -> Volume:
+    """Return the share of each voxel of another grid that the mask fills."""
+    return regrid(mask.padded(1), grid, sigma_mm)
+
+
+def signed_distance(mask: Volume, spacing: float, margin_mm: float) -> Volume:
+    """Return the distance to the surface in mm, negative inside, on an isotropic grid."""
+    grid = mask.grid.covering(mask.grid.low - margin_mm, mask.grid.high + margin_mm, spacing)
+    filled = occupancy(mask, grid).array
+    inside = filled >= min(0.5, filled.max())
+    image = Volume(inside, grid).to_image()
+
+    def distance_to(region: sitk.Image) -> Array:
+        distance = sitk.SignedMaurerDistanceMap(region, squaredDistance=False, useImageSpacing=True)
+        return sitk.GetArrayFromImage(distance)
+
+    # ITK measures between voxel centres; the surface lies half a voxel nearer.
+    outward, inward = distance_to(image), distance_to(1 - image)
+    return Volume(np.where(inside, spacing / 2 - inward, outward - spacing / 2), grid)
+
+
+def main_pieces(mask: Bool, least_share: float) -> Bool:
+    """Drop connected pieces that are smaller than a share of the largest."""
+    if not mask.any():
+        return mask
+    image = sitk.ConnectedComponent(sitk.GetImageFromArray(mask.view(np.uint8)), True)
+    pieces = sitk.GetArrayViewFromImage(image)
+    sizes = np.bincount(pieces[mask])
+    return np.take(sizes >= max(1, least_share * sizes.max()), pieces)
+
+
+def same_grid(first: sitk.Image, second: sitk.Image) -> bool:
+    """Tell whether two images have one grid, but for rounding in their headers."""
+    return (
+        first.GetSize() == second.GetSize()
+        and np.allclose(first.GetOrigin(), second.GetOrigin(), rtol=0, atol=1e-2)
+        and np.allclose(first.GetSpacing(), second.GetSpacing(), rtol=0, atol=1e-4)
+        and np.allclose(first.GetDirection(), second.GetDirection(), rtol=0, atol=1e-4)
+    )
+
+
+def on_grid_of(scan: sitk.Image, labels: sitk.Image) -> sitk.Image:
+    """Return labels on the scan's grid, matched in patient space."""
+    if not same_grid(scan, labels):
+        return sitk.Resample(labels, scan, sitk.Transform(), sitk.sitkNearestNeighbor)
+    aligned = sitk.Image(labels)
+    aligned.CopyInformation(scan)
+    return aligned
+
+
+def mask_on(scan: sitk.Image, mask: sitk.Image) -> Volume:
+    """Return an image's non-zero voxels as a tight crop of the scan's grid."""
+    aligned = on_grid_of(scan, mask)
+    return tight(view_of(aligned))

@@ -1,0 +1,94 @@
+from libc.string cimport memset
+
+cdef enum:
+    BINS = 32
+    MAX_LEAVES = 32
+    CHUNK = 256
+
+
+def bin_values(
+    const float[:, ::1] values, const float[:, ::1] edges, unsigned char[:, ::1] bins
+):
+    """Count, for each value of each feature, how many of that feature's 31 edges it exceeds."""
+    cdef Py_ssize_t feature, i, edge
+    cdef int count
+    with nogil:
+        for feature in range(values.shape[0]):
+            for i in range(values.shape[1]):
+                count = 0
+                for edge in range(BINS - 1):
+                    count += values[feature, i] > edges[feature, edge]
+                bins[feature, i] = count
+
+
+def best_split(
+    const unsigned char[:, ::1] bins,
+    const int[::1] candidates,
+    const unsigned char[::1] leaf,
+    int leaves,
+    const float[:, ::1] slopes,
+    float ridge,
+):
+    """Return the feature and edge whose split of every leaf lowers the loss most.
+
+    Slopes are each sample's gradient and curvature. There are at most 32 leaves.
+    """
+    cdef float sums[MAX_LEAVES][BINS][2]
+    cdef float gains[BINS]
+    cdef float* cell
+    cdef float gradient, curvature, best = -1
+    cdef int feature, best_feature = 0, best_edge = 0
+    cdef Py_ssize_t c, i, node, edge
+    with nogil:
+        for c in range(candidates.shape[0]):
+            feature = candidates[c]
+            memset(sums, 0, leaves * sizeof(sums[0]))
+            memset(gains, 0, sizeof(gains))
+            for i in range(bins.shape[1]):
+                cell = sums[leaf[i]][bins[feature, i]]
+                cell[0] += slopes[i, 0]
+                cell[1] += slopes[i, 1]
+            for node in range(leaves):
+                for edge in range(1, BINS):
+                    sums[node][edge][0] += sums[node][edge - 1][0]
+                    sums[node][edge][1] += sums[node][edge - 1][1]
+                for edge in range(BINS - 1):
+                    gradient, curvature = sums[node][edge][0], sums[node][edge][1]
+                    gains[edge] += gradient * gradient / (curvature + ridge)
+                    gradient = sums[node][BINS - 1][0] - gradient
+                    curvature = sums[node][BINS - 1][1] - curvature
+                    gains[edge] += gradient * gradient / (curvature + ridge)
+            for edge in range(BINS - 1):
+                if gains[edge] > best:
+                    best, best_feature, best_edge = gains[edge], feature, <int>edge
+    return best_feature, best_edge
+
+
+def add_scores(
+    const float[:, ::1] values,
+    const int[:, ::1] features,
+    const float[:, ::1] thresholds,
+    const float[:, ::1] leaves,
+    float[::1] scores,
+):
+    """Add every tree's output to the scores. Values are (features, samples).
+
+    The caller guarantees features in range, and 2 ** depth leaves for each tree.
+    """
+    cdef int leaf[CHUNK]
+    cdef const float* row
+    cdef float threshold
+    cdef Py_ssize_t start = 0, count, tree, level, i
+    with nogil:
+        while start < values.shape[1]:
+            count = min(<Py_ssize_t>CHUNK, values.shape[1] - start)
+            for tree in range(features.shape[0]):
+                memset(leaf, 0, sizeof(leaf))
+                for level in range(features.shape[1]):
+                    row = &values[features[tree, level], start]
+                    threshold = thresholds[tree, level]
+                    for i in range(count):
+                        leaf[i] = 2 * leaf[i] + (row[i] > threshold)
+                for i in range(count):
+                    scores[start + i] += leaves[tree, leaf[i]]
+            start += CHUNK

@@ -1,0 +1,157 @@
+"""Finds all landmarks at once, by the product of global and local context."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..arrays import Array, Float32, Float64, require_within
+from ..errors import require
+from ..imaging.resample import regrid, sample, smoothed
+from ..imaging.volume import Grid, Volume
+from ..parallel import each
+from .boosting import BoostingTree
+from .context_trees import ContextTrees
+from .haar import REACH, HaarFeatures, IntegralImages
+
+Context = Literal["joint", "global", "local"]
+Estimate = Literal["peak", "map", "mmse"]
+"""The peak is the mean of the posterior near its maximum: MMSE without the far modes."""
+
+CELL = 3
+"""Votes are counted in cells of this many voxels a side."""
+PEAKS = 6
+PRIOR_POWER = 0.5
+"""Neighbouring patches are not independent voters, so their joint word is discounted."""
+_VOTED_CELLS = 900
+_SEARCHED_CELLS = 24
+_WITHIN_CELL = np.indices((CELL,) * 3).reshape(3, -1).T - CELL // 2
+_UNSEEN_SCORE = 0.03
+"""The local score beyond the field of view, where the detector has nothing to look at."""
+_MAX_VOXELS = 60_000_000
+_LOCAL_CHUNK = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkModel:
+    """Global context for all landmarks, and a local detector for each."""
+
+    spacing_mm: float
+    context: ContextTrees
+    haar: HaarFeatures
+    detectors: tuple[BoostingTree, ...]
+
+    def __post_init__(self) -> None:
+        require_within("spacing_mm", self.spacing_mm, 0.05, 100)
+        require(len(self.detectors) == len(self.context.offsets), "a landmark lacks its detector")
+        counts = {detector.feature_count for detector in self.detectors}
+        require(counts == {len(self.haar)}, "a detector does not fit its features")
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """For each landmark, its estimate and then the posterior's other peaks, best first."""
+
+    points: Float64
+    """(landmarks, PEAKS, 3), in frame coordinates."""
+    scores: Float64
+    """The local detector's probability at each."""
+    priors: Float64
+    """The global context's support for each, as a share of its greatest."""
+    scale: float
+    spacing_mm: float
+
+
+def working_grid(scan: Grid, spacing_mm: float) -> Grid:
+    grid = scan.respaced(spacing_mm)
+    size = " x ".join(f"{mm:.0f}" for mm in (scan.high - scan.low)[::-1])
+    require(
+        np.prod(grid.shape, dtype=float) <= _MAX_VOXELS,
+        f"a field of view of {size} mm is too large for this model; check the voxel spacing",
+    )
+    return grid
+
+
+def _strongest(values: Array, count: int) -> Array:
+    count = min(count, len(values))
+    return np.sort(np.argpartition(values, -count)[-count:])
+
+
+def _peaks(
+    points: Array, posterior: Array, estimate: Estimate, radius: float
+) -> list[tuple[Float64, int]]:
+    """Return the estimate and the other peaks, each with its strongest candidate's index."""
+    peaks = []
+    remaining = posterior + 1e-30
+    for _ in range(PEAKS):
+        best = int(np.argmax(remaining))
+        squares = ((points - points[best]) ** 2).sum(axis=1) / radius**2
+        weights = remaining * (np.exp(-0.5 * squares) if estimate == "peak" else 1.0) + 1e-35
+        peaks.append(
+            (points[best] if estimate == "map" else weights @ points / weights.sum(), best)
+        )
+        remaining = remaining * (squares > 3)
+    return peaks
+
+
+def detect(
+    model: LandmarkModel,
+    image: Volume,
+    scale: float = 1.0,
+    step: int = 3,
+    context: Context = "joint",
+    estimate: Estimate = "peak",
+) -> Landmarks:
+    """Locate every landmark, in anatomy of scale times the usual size.
+
+    Only each step-th voxel along each axis votes.
+    """
+    spacing = model.spacing_mm * scale
+    grid = working_grid(image.grid, spacing)
+    integrals = IntegralImages(regrid(image, grid))
+    voters = grid.respaced(step * spacing).points().reshape(-1, 3)
+    leaves = model.context.leaves(integrals, voters)
+    # Votes may land beyond the scan: that is how a cut or absent organ shows.
+    outer = grid.padded(2 * REACH)
+    shape = tuple(length // CELL for length in outer.shape)
+    cells = Grid(shape, CELL * grid.spacing, outer.origin + CELL // 2 * spacing, grid.axes)
+
+    def local_scores(landmark: int, points: Array) -> Float32:
+        scores = np.full(len(points), _UNSEEN_SCORE, np.float32)
+        seen = np.flatnonzero(grid.contains(points))
+        for start in range(0, len(seen), _LOCAL_CHUNK):
+            chunk = seen[start : start + _LOCAL_CHUNK]
+            values = model.haar.values(integrals, points[chunk])
+            scores[chunk] = model.detectors[landmark].probability(values)
+        return scores
+
+    def locate(landmark: int) -> tuple[Float64, Array, Array]:
+        density = smoothed(
+            model.context.votes(landmark, voters, leaves, cells, scale), CELL * spacing
+        )
+        density.array[:] /= density.array.max() + 1e-20
+
+        def weigh(points: Array) -> tuple[Array, Array]:
+            ones = np.ones(len(points))
+            scores = ones if context == "global" else local_scores(landmark, points)
+            return scores, ones if context == "local" else sample(density, points)
+
+        if context == "local":
+            points = grid.points().reshape(-1, 3).astype(float)
+        else:
+            # All the votes in a cell share one cached local score; only the best cells are
+            # then scored voxel by voxel.
+            voted = np.unravel_index(_strongest(density.array.ravel(), _VOTED_CELLS), cells.shape)
+            centres = cells.point_at(np.column_stack(voted))
+            scores, priors = weigh(centres)
+            best = centres[_strongest(scores * priors**PRIOR_POWER, _SEARCHED_CELLS)]
+            points = (best[:, None] + _WITHIN_CELL * spacing).reshape(-1, 3)
+        scores, priors = weigh(points)
+        found, best = zip(
+            *_peaks(points, scores * priors**PRIOR_POWER, estimate, 2 * spacing), strict=True
+        )
+        return np.array(found), scores[list(best)], priors[list(best)]
+
+    located = zip(*each(locate, range(len(model.detectors))), strict=True)
+    points, scores, priors = map(np.array, located)
+    return Landmarks(points, scores, priors, scale, spacing)

@@ -1,0 +1,68 @@
+"""A trained model: its stages, and what users need to know about it."""
+
+from dataclasses import dataclass
+
+from ..anatomy import Anatomy
+from ..appearance.fitting import AppearanceModel
+from ..arrays import Float64, require_shape, require_within
+from ..errors import require
+from ..imaging.normalise import Preparation
+from ..landmarks.detection import LandmarkModel
+from ..refinement.layers import Network
+from ..refinement.regions import RegionPlan
+from ..shapes.organ import OrganShape
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """One structure's mean accuracy on held-out cases."""
+
+    structure: str
+    dice: float
+    cases: int
+    known: str | None = None
+    """The structure that was given, if the run was hierarchical."""
+
+
+@dataclass(frozen=True)
+class About:
+    """Credit, terms of use and measured accuracy."""
+
+    name: str
+    credits: tuple[str, ...] = ()
+    terms: tuple[str, ...] = ()
+    training_cases: int = 0
+    accuracy: tuple[Accuracy, ...] = ()
+    accuracy_method: str = "not measured"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything that segmenting needs. Per-organ tuples follow anatomy.organs."""
+
+    about: About
+    anatomy: Anatomy
+    preparation: Preparation
+    mirror_partners: dict[str, str]
+    regions: tuple[RegionPlan, ...]
+    landmarks: LandmarkModel
+    shapes: tuple[OrganShape, ...]
+    appearances: tuple[AppearanceModel, ...]
+    usual_evidence: Float64
+    """(organs, 3): landmark support, boundary score and NCC on the training scans."""
+    network: Network | None = None
+
+    def __post_init__(self) -> None:
+        organs = self.anatomy.organs
+        counts = {len(organs), len(self.regions), len(self.shapes), len(self.appearances)}
+        require(len(counts) == 1, "the stages disagree on the number of organs")
+        require_shape("usual_evidence", self.usual_evidence, len(organs), 3)
+        require_within("usual_evidence", self.usual_evidence, 1e-3, 1)
+        for organ, shape, appearance in zip(organs, self.shapes, self.appearances, strict=True):
+            require_within("landmarks", shape.landmarks, 0, len(self.landmarks.detectors) - 1)
+            parts = len(self.anatomy.parts(organ))
+            require(len(appearance.part_shares) == parts, f"{organ} lacks a part's level set")
+            require(self.mirror_partners.get(organ, organ) in organs, "unknown mirror partner")
+            if self.network:
+                fits = len(self.network.scales[0]) == len(organs)
+                require(fits and self.network.layers[-1].channels > parts, "the network misfits")

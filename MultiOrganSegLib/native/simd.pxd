@@ -1,0 +1,11 @@
+cdef extern from "simd.h" nogil:
+    ctypedef struct vec:
+        pass
+    enum:
+        LANES
+        TILE_ROWS
+    vec vec_load(const float* source)
+    void vec_store(float* target, vec value)
+    vec vec_splat(float value)
+    vec vec_fma(vec a, vec b, vec c)
+    vec vec_max(vec a, vec b)

@@ -1,0 +1,95 @@
+"""How far to trust each structure, and where it is least sure."""
+
+import numpy as np
+
+from ..arrays import Array, Bool
+from ..imaging.masks import dice, occupancy
+from ..imaging.resample import regrid
+from ..imaging.volume import Grid, Volume
+from ..landmarks.boosting import sigmoid
+from .organs import OrganFit
+
+LOW_CONFIDENCE = 0.75
+"""An organ below this is flagged for a careful look."""
+
+
+def _chances(logits: Array, known: Array | None) -> list[Array]:
+    """Return the probability of the organ, then of each part, from logits in that order."""
+    organ = sigmoid(logits[0]) if known is None else known
+    if len(logits) == 1:
+        return [organ]
+    odds = np.exp(logits[1:] - logits[1:].max(axis=0))
+    return [organ, *(organ * odds / odds.sum(axis=0))]
+
+
+def _fit_chances(fit: OrganFit) -> tuple[list[Array], list[list[Array]]]:
+    """Return the probabilities of the answer, and of each of the network's views."""
+    fields = fit.fields
+    known = None if fit.located else occupancy(fit.rough_mask, fields.organ.grid).array
+    logits = np.array([volume.array for volume in (fields.organ, *fields.parts)])
+    views = fields.refined.logits if fields.refined and len(fields.refined.logits) > 1 else []
+    return _chances(logits, known), [_chances(view, known) for view in views]
+
+
+def _expected_dice(chance: Array, chosen: Bool) -> float:
+    return float(2 * chance[chosen].sum() / (chance[chance > 0.02].sum() + chosen.sum() + 1e-9))
+
+
+def evidence(fit: OrganFit) -> Array:
+    """Return landmark support, boundary score and NCC. A known organ has the usual first two."""
+    located, usual = fit.located, fit.model.usual_evidence[fit.index]
+    found = (located.start.support, located.outline.score) if located else usual[:2]
+    return np.array([*found, fit.ncc])
+
+
+def evidence_ratios(fit: OrganFit) -> Array:
+    return evidence(fit) / fit.model.usual_evidence[fit.index]
+
+
+def signals(fit: OrganFit) -> dict[str, Array]:
+    """Return each structure's doubts, from 0 to 1.
+
+    They are: its own probabilities, the mirrored view's disagreement, Lay's disagreement,
+    and the shortfall in landmark support, boundary score and NCC.
+    """
+    chances, views = _fit_chances(fit)
+    rough = regrid(fit.outline, fit.fields.organ.grid).array > 0.5
+    shared = [1 - dice(chances[0] > 0.5, rough), *np.clip(1 - evidence_ratios(fit), 0, 1)]
+    return {
+        name: np.array(
+            [
+                1 - _expected_dice(chance, chance > 0.5),
+                1 - dice(*(view[index] > 0.5 for view in views)) if views else 0.0,
+                *shared,
+            ]
+        )
+        for index, (name, chance) in enumerate(zip(fit.family, chances, strict=True))
+    }
+
+
+_WEIGHTS = np.array([1.0, 0.4, 0.2, 0.03, 0.05, 0.05])
+_PAPER_WEIGHTS = np.array([1.0, 0.0, 0.3, 0.15, 0.25, 0.15])
+"""Without the network, probabilities say little, so the evidence counts for more."""
+
+
+def confidences(fit: OrganFit) -> dict[str, float]:
+    weights = _WEIGHTS if fit.fields.refined else _PAPER_WEIGHTS
+    return {
+        name: float(np.clip(1 - weights @ doubts, 0, 1)) for name, doubts in signals(fit).items()
+    }
+
+
+def uncertainty(fit: OrganFit, scan: Grid) -> Volume:
+    """Return, on a crop of the scan, the doubt in any probability or between the stages."""
+    chances, _ = _fit_chances(fit)
+    grid = fit.fields.organ.grid
+    undecided = chances if fit.located else [c / (chances[0] + 1e-3) for c in chances[1:]]
+    doubt = np.max(
+        [np.zeros(grid.shape, np.float32), *(4 * c * (1 - c) for c in undecided)], axis=0
+    )
+    if fit.located:
+        doubt = np.maximum(doubt, 0.35 * np.abs(chances[0] - regrid(fit.outline, grid).array))
+    else:
+        doubt *= chances[0]
+    doubt[doubt < 0.05] = 0
+    return regrid(Volume(doubt, grid), scan.cropped(scan.box_within(grid.low, grid.high)))

@@ -1,0 +1,94 @@
+"""Tells a scan that a model is not for, and an organ that is not in the scan."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..errors import WrongScanError
+from ..imaging.io import Scan
+from ..imaging.normalise import Preparation, value_sample
+from ..imaging.volume import Volume
+from .confidence import evidence_ratios
+from .organs import OrganFit
+
+
+def _refusal(scan: Scan, reason: str) -> WrongScanError:
+    return WrongScanError(f"{scan.name}: {reason}; --force segments it anyway")
+
+
+def looks_like_ct(low: float, high: float) -> bool:
+    """Tell Hounsfield units by their air, given a scan's usual lowest and highest values."""
+    return -3100 < low < -700 and 50 < high < 40_000
+
+
+def _is_noise(volume: Volume) -> bool:
+    middle = volume.array[len(volume.array) // 2].astype(np.float32)
+    middle = np.minimum(middle, np.percentile(middle, 99))
+    return bool(np.diff(middle).var() > 1.5 * middle.var())
+
+
+def value_problem(
+    volume: Volume, preparation: Preparation, modality: str | None = None
+) -> str | None:
+    """Return why a scan's values do not suit a model, if they do not."""
+    wanted = preparation.modality
+    if modality and modality != wanted:
+        return f"this is a {modality} scan, and the model needs {wanted}"
+    values = value_sample(volume.array)
+    levels = len(np.unique(values))
+    equal_neighbours = np.mean(values[1:] == values[:-1])
+    if levels < 16 or (levels < 256 and equal_neighbours > 0.45 and _is_patchwork(volume)):
+        return f"this looks like a label map, not {wanted}"
+    if _is_noise(volume):
+        return f"this looks like noise, not {wanted}"
+    low, high = np.percentile(values, [0.05, 99.95]).tolist()
+    if wanted == "MR":
+        median = float(np.median(values[values > low + 0.2 * abs(low)])) if high > 0 else 0.0
+        ct = looks_like_ct(low, high) and -250 < median < 150 and _has_soft_tissue_peak(values)
+        return "its values look like CT, and the model needs MR" if ct else None
+    usual_low, usual_high = preparation.value_range.tolist()
+    if looks_like_ct(usual_low, usual_high):
+        if low > -80 or not _has_soft_tissue_peak(values):
+            return (
+                f"its values ({low:g} to {high:g}) are not Hounsfield units, and the model needs CT"
+            )
+    elif max(abs(low - usual_low), abs(high - usual_high)) > 0.5 * (usual_high - usual_low):
+        return (
+            f"its values ({low:g} to {high:g}) are not on the scale of the CT that the model "
+            f"was trained on ({usual_low:g} to {usual_high:g})"
+        )
+    return None
+
+
+def _is_patchwork(volume: Volume) -> bool:
+    """Tell whether even the voxels above the background mostly equal their neighbours."""
+    middle = volume.array[:: max(1, len(volume.array) // 8)]
+    raised = middle[:, :, 1:] > middle.min()
+    return bool((np.diff(middle) == 0)[raised].sum() > 0.7 * raised.sum())
+
+
+def _has_soft_tissue_peak(values: np.ndarray) -> bool:
+    """In Hounsfield units, most of what is denser than lung is fat, water or muscle."""
+    body = values[values > -500]
+    return len(body) > 0 and np.mean(np.abs(body) < 160) > 0.6 and np.ptp(body) > 100
+
+
+def check_values(scan: Scan, volume: Volume, preparation: Preparation) -> None:
+    if problem := value_problem(volume, preparation, scan.modality):
+        raise _refusal(scan, problem)
+
+
+def is_present(fit: OrganFit) -> bool:
+    """Tell from landmark and boundary scores whether the organ is in the field of view."""
+    if fit.located is None or fit.known:
+        return True
+    if fit.located.outline.share_in_view < 0.08 or fit.rough_mask.array.size == 0:
+        return False
+    support, boundary, _ = evidence_ratios(fit)
+    return bool(support * boundary > 0.1)
+
+
+def check_anatomy(scan: Scan, fits: Sequence[OrganFit], model_name: str) -> None:
+    """Refuse a scan in which no organ looks as it does in the training scans."""
+    if not fits:
+        raise _refusal(scan, f"it does not look like the scans that {model_name} was trained on")

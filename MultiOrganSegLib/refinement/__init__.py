@@ -1,0 +1,1 @@
+"""The voxel network: described once, trained in PyTorch, run in Cython."""

@@ -1,0 +1,139 @@
+"""Random training crops for the network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..arrays import Array, Float32
+from ..cases import Case
+from ..imaging.degrade import degraded
+from ..imaging.masks import occupancy, sphere_diameter, volume_mm3
+from ..imaging.resample import regrid, sample, smooth_noise
+from ..imaging.volume import Grid, Volume
+from .regions import GUIDE_BLUR, RegionPlan, network_input, region_grid
+
+_PATCH_VOXELS = 80_000
+
+
+def patch_shape(plan: RegionPlan) -> tuple[int, ...]:
+    """Return the size of a training crop: the whole region, unless that is too dear."""
+    shape = plan.shape * min(1.0, np.cbrt(_PATCH_VOXELS / plan.shape.prod()))
+    return tuple((np.maximum(np.rint(shape / 4), 2).astype(int) * 4).tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One organ of one case, resampled once so that crops are cheap."""
+
+    image: Volume
+    scan: Grid
+    box: Grid
+    diameter_mm: float
+    guide: Volume
+    targets: list[Volume]
+    """The organ, then its parts if all are drawn."""
+
+
+def make_example(case: Case, family: list[str], plan: RegionPlan) -> Example:
+    mask, scan = case.masks[family[0]], case.image.grid
+    diameter = sphere_diameter(volume_mm3(mask))
+    ratio = plan.size_ratio(diameter)
+    reach = 2.5 * plan.margin_mm(ratio) + diameter / 2
+    near = scan.cropped(scan.box_around(mask.grid.low - reach, mask.grid.high + reach))
+    grid = region_grid(
+        scan, near.low, near.high, np.maximum(0.75 * plan.spacing(ratio), scan.spacing)
+    )
+    box = grid.cropped(grid.box_around(mask.grid.low, mask.grid.high)).padded(2)
+    blur = GUIDE_BLUR * diameter
+    around = grid.covering(box.low - 3 * blur, box.high + 3 * blur, blur / 1.5)
+    drawn = family if all(name in case.masks for name in family) else family[:1]
+    return Example(
+        regrid(case.image, grid),
+        scan,
+        mask.grid,
+        diameter,
+        occupancy(mask, around, blur),
+        [occupancy(case.masks[name], box) for name in drawn],
+    )
+
+
+def _displacement(grid: Grid, wavelength: float, size: Array, rng: np.random.Generator) -> Array:
+    return np.stack([smooth_noise(grid, wavelength, rng) * float(mm) for mm in size], axis=-1)
+
+
+def _crop_points(
+    example: Example, plan: RegionPlan, rng: np.random.Generator
+) -> tuple[Grid, Float32]:
+    """Return a crop's grid, and the point of the scan that each of its voxels shows."""
+    shape, scan = np.array(patch_shape(plan)), example.scan
+    spacing = plan.spacing(plan.size_ratio(example.diameter_mm))
+    spacing = spacing * np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.06, 3))
+    spare = np.maximum(
+        example.box.high - example.box.low + 2 * plan.margin_mm() - shape * spacing, 0
+    )
+    centre = (example.box.low + example.box.high) / 2 + spare * rng.uniform(-0.5, 0.5, 3)
+    centre += rng.normal(0, 0.07 * example.diameter_mm, 3)
+    angles = rng.normal(0, [0.13, 0.06, 0.13])
+    bend = np.full(3, 0.035 * example.diameter_mm * rng.uniform(0, 1.5))
+    if rng.random() < 0.6:
+        # Most crops keep the scan's slices whole, as inference does.
+        slices = region_grid(scan, centre - spacing / 2, centre + spacing / 2, spacing)
+        spacing[0] = slices.spacing[0]
+        centre[0] = slices.origin[0] + (shape[0] % 2 == 0) * spacing[0] / 2
+        angles[1:], bend[0] = 0, 0
+    grid = Grid(tuple(shape.tolist()), spacing, -(shape - 1) * spacing / 2)
+    matrix = Rotation.from_rotvec(angles).as_matrix()
+    matrix[1, 0] += rng.normal(0, 0.1)
+    points = grid.points().reshape(-1, 3) @ matrix.T.astype(np.float32) + centre.astype(np.float32)
+    return grid, points.reshape(*shape, 3) + _displacement(grid, example.diameter_mm, bend, rng)
+
+
+def _rough_shape(example: Example, grid: Grid, points: Float32, rng: np.random.Generator) -> Array:
+    """Return the truth, moved and bent by as much as the earlier stages err, or more."""
+    extent = example.box.high - example.box.low
+    strength = rng.uniform(0.45, 1.45)
+    error = strength * (0.4 * np.sqrt(extent) + 0.15 * grid.spacing)
+    centre = ((example.box.low + example.box.high) / 2).astype(np.float32)
+    stretch = np.exp(strength * (rng.normal(0, 0.05) + rng.normal(0, 0.07, 3)))
+    moved = (points - centre) * stretch.astype(np.float32) + centre
+    moved += rng.normal(0, error * 0.8).astype(np.float32)
+    return sample(example.guide, moved + _displacement(grid, example.diameter_mm, error * 0.9, rng))
+
+
+def _in_view(example: Example, points: Float32, rng: np.random.Generator) -> Array:
+    low, high = example.scan.low, example.scan.high
+    if rng.random() < 0.25:
+        axis = rng.choice(3, p=[0.7, 0.15, 0.15])
+        start, stop = example.box.low[axis], example.box.high[axis]
+        depth = rng.uniform(-0.25, 0.7 if axis == 0 else 0.1) * (stop - start)
+        if rng.random() < 0.5:
+            low[axis] = max(low[axis], start + depth)
+        else:
+            high[axis] = min(high[axis], stop - depth)
+    inside = np.ones(points.shape[:-1], bool)
+    for axis in range(3):
+        inside &= (points[..., axis] >= float(low[axis])) & (points[..., axis] <= float(high[axis]))
+    return inside
+
+
+def random_crop(
+    example: Example, plan: RegionPlan, modality: str, rng: np.random.Generator
+) -> tuple[Float32, list[Float32]]:
+    """Return the network's input for a random crop, and the occupancy of each target."""
+    grid, points = _crop_points(example, plan, rng)
+    guide = _rough_shape(example, grid, points, rng)
+    misplaced = rng.random() < 0.04
+    if misplaced:
+        # A shape in the wrong place teaches the network not to invent an organ under it.
+        direction = rng.normal(size=3)
+        extent = example.box.high - example.box.low
+        points += (direction / np.linalg.norm(direction) * extent * rng.uniform(0.5, 1.2)).astype(
+            np.float32
+        )
+    targets = [sample(target, points) for target in example.targets]
+    image = Volume(sample(example.image, points), grid)
+    image = degraded(image, modality, example.diameter_mm, rng)
+    known = targets[0] if len(targets) > 1 and not misplaced and rng.random() < 0.25 else None
+    in_view = _in_view(example, points, rng)
+    return network_input(image.array, guide, known, in_view, modality == "MR"), targets

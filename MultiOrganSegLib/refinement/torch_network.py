@@ -1,0 +1,103 @@
+"""The layers as a PyTorch module."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from .layers import INPUT_CHANNELS, Layer, Network, enlargements
+
+_EPSILON = 1e-5
+
+
+class _Convolution(nn.Module):
+    """A convolution with batch normalisation for each organ, which folds into scale and bias."""
+
+    mean: torch.Tensor
+    variance: torch.Tensor
+
+    def __init__(self, layer: Layer, inputs: int, organs: int) -> None:
+        super().__init__()
+        self.layer = layer
+        fan_in = inputs * int(np.prod(layer.kernel))
+        # A matrix, because the Muon optimiser takes nothing else.
+        self.weight = nn.Parameter(torch.randn(layer.channels, fan_in) / fan_in**0.5)
+        self.scale = nn.Parameter(torch.ones(organs, layer.channels))
+        self.bias = nn.Parameter(torch.zeros(organs, layer.channels))
+        self.register_buffer("mean", torch.zeros(organs, layer.channels))
+        self.register_buffer("variance", torch.ones(organs, layer.channels) - _EPSILON)
+
+    def folded(self) -> tuple[torch.Tensor, torch.Tensor]:
+        scale = self.scale / torch.sqrt(self.variance + _EPSILON)
+        return scale, self.bias - self.mean * scale
+
+    def forward(self, values: torch.Tensor, organ: int, normalise: bool) -> torch.Tensor:
+        layer, weight, bias = self.layer, self.weight, None
+        if not normalise:
+            scale, biases = self.folded()
+            weight, bias = weight * scale[organ, :, None], biases[organ].to(values.dtype)
+        weight = weight.to(values.dtype)
+        if layer.kernel == layer.stride == (1, 1, 1):
+            # conv3d would lose the channels-last layout here, at twice the cost of a step.
+            values = functional.linear(values.movedim(1, -1), weight, bias).movedim(-1, 1)
+        else:
+            kernel = weight.view(layer.channels, *layer.kernel, -1).movedim(-1, 1)
+            padding = [width // 2 for width in layer.kernel]
+            values = functional.conv3d(values, kernel, bias, layer.stride, padding)
+        if not normalise:
+            return values
+        statistics = self.mean[organ], self.variance[organ]
+        return functional.batch_norm(
+            values, *statistics, self.scale[organ], self.bias[organ], True, 0.03, _EPSILON
+        )
+
+
+class TorchNetwork(nn.Module):
+    """Takes and gives arrays of shape (batch, z, y, x, channels)."""
+
+    def __init__(self, layers: tuple[Layer, ...], organs: int) -> None:
+        super().__init__()
+        self.layers = layers
+        self.factors = enlargements(layers)
+        inputs = [INPUT_CHANNELS, *(layer.channels for layer in layers[:-1])]
+        self.steps = [_Convolution(*pair, organs) for pair in zip(layers, inputs, strict=True)]
+        self.registered = nn.ModuleList(self.steps)
+
+    def forward(self, channels: torch.Tensor, organ: int, normalise: bool = False) -> torch.Tensor:
+        values = channels.permute(0, 4, 1, 2, 3)
+        outputs: list[torch.Tensor] = []
+        for step, factor in zip(self.steps[:-1], self.factors, strict=False):
+            values = step(values, organ, normalise)
+            if step.layer.skip is None:
+                values = functional.relu(values, inplace=True)
+            else:
+                earlier = outputs[step.layer.skip]
+                values = functional.interpolate(values, scale_factor=tuple(map(float, factor)))
+                if values.shape != earlier.shape:
+                    values = values[(..., *map(slice, earlier.shape[2:]))]
+                values = earlier + values
+            outputs.append(values)
+        return self.steps[-1](values, organ, False).permute(0, 2, 3, 4, 1)
+
+    @torch.no_grad()
+    def exported(self) -> Network:
+        weights, scales, biases = [], [], []
+        for step in self.steps:
+            kernel = step.weight.view(step.layer.channels, *step.layer.kernel, -1)
+            scale, bias = step.folded()
+            weights.append(kernel.cpu().numpy().astype(np.float16))
+            scales.append(scale.cpu().numpy())
+            biases.append(bias.cpu().numpy())
+        return Network(self.layers, tuple(weights), tuple(scales), tuple(biases))
+
+    @classmethod
+    @torch.no_grad()
+    def imported(cls, network: Network) -> TorchNetwork:
+        module = cls(network.layers, len(network.scales[0]))
+        for index, step in enumerate(module.steps):
+            step.weight.copy_(torch.tensor(network.weights[index]).flatten(1))
+            step.scale.copy_(torch.tensor(network.scales[index]))
+            step.bias.copy_(torch.tensor(network.biases[index]))
+        return module

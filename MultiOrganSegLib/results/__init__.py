@@ -1,0 +1,1 @@
+"""What a segmentation gives, and the files that it is written to."""

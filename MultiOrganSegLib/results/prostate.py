@@ -1,0 +1,92 @@
+"""The clinical measurements of the prostate: the only place that knows of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bool
+from ..errors import require
+from ..imaging.masks import moments, placed, volume_mm3
+from ..imaging.volume import Volume
+
+GLAND, PERIPHERAL = "prostate", "peripheral_zone"
+ZONES = ("central_gland", "transition_zone", PERIPHERAL)
+LEVELS = ("apex", "mid", "base")
+SIDES = ("right", "left")
+_ELLIPSOID = 0.52
+
+
+def zones_look_swapped(masks: Mapping[str, Volume]) -> bool:
+    """Tell whether the peripheral zone lies in front of the rest of the gland, or inside it."""
+    inner = next((masks[zone] for zone in ZONES[:2] if zone in masks), None)
+    if inner is None or PERIPHERAL not in masks:
+        return False
+    (outer_centre, outer_spread), (inner_centre, inner_spread) = (
+        moments(masks[PERIPHERAL]),
+        moments(inner),
+    )
+    behind = outer_centre[1] - inner_centre[1]
+    return bool(behind < -1 or (behind < 2 and outer_spread[2] < 0.8 * inner_spread[2]))
+
+
+def _longest_span(mask: Bool, axis: int) -> int:
+    """Return the most voxels from first to last along any one line."""
+    lines = np.moveaxis(mask, axis, -1)
+    spans = lines.shape[-1] - lines.argmax(axis=-1) - lines[..., ::-1].argmax(axis=-1)
+    return int((spans * lines.any(axis=-1)).max())
+
+
+def diameters_mm(gland: Volume) -> dict[str, float]:
+    """Return PI-RADS's diameters: two on the mid-sagittal plane, and the widest on an axial one."""
+    grid = gland.grid
+    # A slab of a few mm, because a single plane may run down the urethra's cleft.
+    offsets = np.abs(grid.centres(2) - moments(gland)[0][2])
+    sagittal = gland.array[:, :, offsets <= offsets.min() + 1.0].any(axis=2)
+    return {
+        "anteroposterior": _longest_span(sagittal, 1) * float(grid.spacing[1]),
+        "longitudinal": float((np.ptp(np.flatnonzero(sagittal.any(axis=1))) + 1) * grid.spacing[0])
+        if sagittal.any()
+        else 0.0,
+        "transverse": _longest_span(gland.array, 2) * float(grid.spacing[2]),
+    }
+
+
+def region_map(masks: Mapping[str, Volume]) -> tuple[Volume, dict[int, str]]:
+    """Label each zone by equal thirds of the gland's length and by side, and name the labels."""
+    gland = masks[GLAND]
+    depth = gland.grid.shape[0]
+    level = ((np.arange(depth) + 0.5) * 3 / depth).astype(np.uint8)[:, None, None]
+    left = gland.grid.centres(2) > moments(gland)[0][2]
+    sectors = 1 + 2 * level + left.astype(np.uint8)
+    labels, names = np.zeros(gland.grid.shape, np.uint8), {}
+    for index, zone in enumerate([zone for zone in ZONES if zone in masks] or [GLAND]):
+        labels += placed(masks[zone], gland.grid) * (sectors + np.uint8(6 * index))
+        for number in range(6):
+            names[6 * index + number + 1] = f"{zone}_{LEVELS[number // 2]}_{SIDES[number % 2]}"
+    return gland.with_array(labels), names
+
+
+def measure_prostate(masks: Mapping[str, Volume], psa: float | None = None) -> dict[str, Any]:
+    """Return the gland's measurements. PSA is in ng/mL; its density uses the segmented volume."""
+    require(psa is None or 0 <= psa < 1e6, f"PSA must be a number of ng/mL, not {psa}")
+    gland = masks[GLAND]
+    volume, diameters = volume_mm3(gland) / 1000, diameters_mm(gland)
+    regions, names = region_map(masks)
+    counts = np.bincount(regions.array.ravel(), minlength=len(names) + 1)
+    return {
+        "segmented_volume_ml": volume,
+        "ellipsoid_volume_ml": _ELLIPSOID * float(np.prod(list(diameters.values()))) / 1000,
+        "diameters_mm": diameters,
+        "zone_shares": {z: volume_mm3(masks[z]) / 1000 / volume for z in ZONES if z in masks},
+        "psa_ng_ml": psa,
+        "psa_density_ng_ml_cc": None if psa is None else psa / volume,
+        "regions": [
+            {
+                "label": label,
+                "name": name,
+                "volume_ml": int(counts[label]) * gland.grid.voxel_mm3 / 1000,
+            }
+            for label, name in names.items()
+        ],
+    }

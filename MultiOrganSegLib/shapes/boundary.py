@@ -1,0 +1,162 @@
+"""Discriminative boundary search along the normals (Lay's equation 10)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Float32, Float64, require_within
+from ..errors import require
+from ..imaging.resample import regrid, sample, smoothed
+from ..imaging.volume import Grid, Volume
+from ..landmarks.boosting import BoostingTree
+from ..landmarks.haar import gradient_magnitude
+from .distribution import ShapeModel
+from .mesh import diffused, vertex_normals
+
+SEARCH = 6
+"""Steps searched on each side of a vertex."""
+WINDOW = 7
+"""Steps that the detector sees on each side of a candidate."""
+LEVELS = (2.2, 1.0)
+"""Each level's step, in multiples of the organ's finest."""
+
+_SINGLES = [(0, a) for a in range(-3, 4)] + [
+    (c, a) for c in (1, 2) for a in (-7, -4, -2, 0, 2, 4, 7)
+]
+_PAIRS = [
+    *((0, a, a - 1) for a in range(-2, 4)),
+    *((0, a, -a) for a in (1, 2, 3)),
+    *((0, a, 0) for a in (-5, -3, -2, 2, 3, 5)),
+    *((1, a, b) for a, b in ((1, -1), (3, -3), (-1, -4), (4, 1), (-3, -7), (7, 3), (6, -2))),
+    *((2, a, b) for a, b in ((0, -3), (3, 0), (3, -3), (1, -1))),
+]
+_CONTEXT = 7
+FEATURE_COUNT = len(_SINGLES) + len(_PAIRS) + _CONTEXT
+
+
+@dataclass(frozen=True, eq=False)
+class BoundaryModel:
+    """One organ's detectors, coarse to fine."""
+
+    step_mm: float
+    detectors: tuple[BoostingTree, ...]
+
+    def __post_init__(self) -> None:
+        require_within("step_mm", self.step_mm, 0.05, 50)
+        counts = [detector.feature_count for detector in self.detectors]
+        require(counts == [FEATURE_COUNT] * len(LEVELS), "the boundary detectors do not fit")
+
+
+def surroundings(image: Volume, vertices: Float64, step_mm: float) -> Volume:
+    """Return the image near a mesh, at the resolution of the search."""
+    reach = (SEARCH + WINDOW) * LEVELS[0] * step_mm
+    low = np.clip(vertices.min(axis=0) - reach, image.grid.low, image.grid.high)
+    high = np.clip(vertices.max(axis=0) + reach, image.grid.low, image.grid.high)
+    spacing = np.maximum(image.grid.spacing, 1.1 * step_mm)
+    near = image.grid.covering(low, high, spacing)
+    # Starting on a voxel of the scan keeps thick slices sharp.
+    origin = image.grid.point_at(np.rint(image.grid.index_of(near.origin)))
+    return regrid(image, Grid(near.shape, spacing, origin, near.axes))
+
+
+class Profiles:
+    """Reads the detector's features along normals: intensity, its trend, and texture."""
+
+    def __init__(self, near: Volume, shape: ShapeModel, step_mm: float) -> None:
+        coarse = near.grid.respaced(np.maximum(near.grid.spacing, 2 * step_mm))
+        texture = near.with_array(gradient_magnitude(near.array))
+        self._channels = [
+            near,
+            regrid(near, coarse, 2 * step_mm),
+            smoothed(regrid(texture, coarse), step_mm),
+        ]
+        self._shape, self._step_mm = shape, step_mm
+
+    def interior(self, vertices: Float64, normals: Float64) -> float:
+        """Return the organ's own brightness, against which the features are measured."""
+        return float(np.median(sample(self._channels[1], vertices - 4 * self._step_mm * normals)))
+
+    def features(
+        self,
+        which: Array,
+        points: Float64,
+        normals: Float64,
+        interior: float,
+        step: float,
+        search: int,
+    ) -> Float32:
+        """Return (features, candidates * points), for candidates -search to search."""
+        offsets = np.arange(-search - WINDOW, search + WINDOW + 1, dtype=np.float32) * float(step)
+        lines = points.astype(np.float32) + offsets[:, None, None] * normals.astype(np.float32)
+        profiles = np.stack([sample(channel, lines) for channel in self._channels])
+        profiles[:2] -= interior
+        count = 2 * search + 1
+        values = np.empty((FEATURE_COUNT, count, len(points)), np.float32)
+        rows = iter(values)
+        for channel, at in _SINGLES:
+            next(rows)[:] = profiles[channel, WINDOW + at :][:count]
+        for channel, first, second in _PAIRS:
+            profile = profiles[channel]
+            np.subtract(
+                profile[WINDOW + first :][:count], profile[WINDOW + second :][:count], next(rows)
+            )
+        # Where on the organ a point lies decides what its boundary looks like.
+        for context in (*self._shape.mean[which].T, *normals.T, interior):
+            next(rows)[:] = context
+        return values.reshape(FEATURE_COUNT, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """An organ's mesh after the search."""
+
+    vertices: Float64
+    score: float
+    """The boundary detector's mean probability, over the vertices in view."""
+    share_in_view: float
+
+
+def _smoothest_best(scores: Float32, neighbours: Array, stiffness: float) -> Float32:
+    """Return each vertex's best step, given that its neighbours should move alike."""
+    steps = np.arange(-SEARCH, SEARCH + 1, dtype=np.float32)
+    evidence = np.log(diffused(scores, neighbours, 1) + 0.01) - 0.015 * steps**2
+    expected = np.zeros((len(scores), 1), np.float32)
+    for pull in (0.0, 0.3 * stiffness, stiffness, stiffness):
+        belief = np.exp(2 * (evidence - pull * (steps - expected) ** 2)) + 1e-30
+        best = belief @ steps / belief.sum(axis=1)
+        expected = diffused(best, neighbours, 2)[:, None]
+    return best
+
+
+def search_boundary(
+    shape: ShapeModel, boundary: BoundaryModel, image: Volume, parameters: Float64
+) -> Outline:
+    """Move a shape onto the boundary: within the shape model first, then a little beyond it."""
+    vertices = shape.vertices(parameters)
+    profiles = Profiles(surroundings(image, vertices, boundary.step_mm), shape, boundary.step_mm)
+    every = np.arange(len(vertices))
+
+    def look(level: int, search: int) -> tuple[Float64, Float32, Array]:
+        step = LEVELS[level] * boundary.step_mm
+        normals = vertex_normals(vertices, shape.faces)
+        seen = image.grid.contains(vertices)
+        interior = profiles.interior(vertices[seen], normals[seen]) if seen.any() else 0.0
+        values = profiles.features(every, vertices, normals, interior, step, search)
+        scores = boundary.detectors[level].probability(values).reshape(-1, len(every)).T
+        # Beyond the scan there is no evidence, so no step is better than another.
+        return normals, np.where(seen[:, None], scores, np.float32(0.05)), seen
+
+    for level, projected in ((0, True),) * 3 + ((1, True),) * 2 + ((1, False),) * 2:
+        normals, scores, seen = look(level, SEARCH)
+        step = LEVELS[level] * boundary.step_mm
+        moves = _smoothest_best(scores, shape.neighbours, 0.1 if projected else 0.25) * step
+        if projected:
+            targets = vertices + moves[:, None] * normals
+            # Neighbouring vertices err together, so the whole mesh counts as a few points.
+            weights = (scores.max(axis=1) * seen + 0.01) * (250 / len(every))
+            parameters = shape.fit(parameters, slice(None), targets, weights, step, 2, normals)
+            vertices = shape.vertices(parameters)
+        else:
+            vertices = vertices + diffused(moves[:, None] * normals, shape.neighbours, 1)
+    _, scores, seen = look(1, 0)
+    return Outline(vertices, float(scores[seen].mean()) if seen.any() else 0.0, float(seen.mean()))

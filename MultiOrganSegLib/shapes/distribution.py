@@ -1,0 +1,156 @@
+"""The point distribution model, and its robust fit to points (Lay's equation 9)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, Float32, Float64, Int32, require_shape, require_within
+from .mesh import neighbour_table
+
+POSE = 9
+"""A shape's parameters are a shift, a rotation vector and three log scales, then its modes."""
+_MODES = 36
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)[None]).transpose(0, 2, 1)
+
+
+def _rotation(vector: Float64) -> Float64:
+    # Cayley's form: smooth and exact, and close to the rotation vector at these angles.
+    half = np.tensordot(vector, _CROSS, 1) / 2
+    return np.linalg.solve(np.eye(3) - half, np.eye(3) + half)
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeModel:
+    """A mean mesh, and how its pose and shape vary."""
+
+    mean: Float32
+    faces: Int32
+    modes: Float32
+    """(vertices, 3, modes), each scaled by the root of its eigenvalue."""
+    pose_spread: Float32
+    """Standard deviations of the rotation vector and of the log scales."""
+
+    def __post_init__(self) -> None:
+        require_shape("mean", self.mean, None, 3)
+        require_shape("faces", self.faces, None, 3)
+        require_shape("modes", self.modes, len(self.mean), 3, None)
+        require_shape("pose_spread", self.pose_spread, 6)
+        require_within("mesh size", np.array([len(self.mean), len(self.faces)]), 4, 20_000)
+        require_within("mode count", self.modes.shape[2], 0, 200)
+        require_within("faces", self.faces, 0, len(self.mean) - 1)
+        require_within("pose_spread", self.pose_spread, 1e-3, 10)
+        for name in ("mean", "modes"):
+            require_within(name, getattr(self, name), -2000, 2000)
+
+    @cached_property
+    def neighbours(self) -> Array:
+        return neighbour_table(self.faces, len(self.mean))
+
+    @cached_property
+    def _precision(self) -> Float64:
+        """The prior. The three scales share most of their variation: organs grow as a whole."""
+        covariance = np.eye(POSE + self.modes.shape[2])
+        covariance[:3, :3] *= 1e8
+        covariance[3:6, 3:6] = np.diag(self.pose_spread[:3] ** 2)
+        scales = self.pose_spread[3:]
+        covariance[6:9, 6:9] = np.outer(scales, scales) * (0.5 + 0.5 * np.eye(3))
+        return np.linalg.inv(covariance)
+
+    def vertices(self, parameters: Float64, which: Array | slice = slice(None)) -> Float64:
+        shape = self.mean[which] + self.modes[which] @ parameters[POSE:].astype(np.float32)
+        return (shape * np.exp(parameters[6:9])) @ _rotation(parameters[3:6]).T + parameters[:3]
+
+    def placed_at(self, which: Array, targets: Float64) -> Float64:
+        """Return the mean shape's parameters at the shift that most targets agree on."""
+        parameters = np.zeros(POSE + self.modes.shape[2])
+        parameters[:3] = np.median(targets - self.mean[which], axis=0)
+        return parameters
+
+    def fit(
+        self,
+        start: Float64,
+        which: Array | slice,
+        targets: Float64,
+        weights: Array,
+        noise_mm: float,
+        iterations: int,
+        normals: Float64 | None = None,
+    ) -> Float64:
+        """Minimise the weighted sum of distances, in units of noise, plus the prior.
+
+        Summing distances, not their squares, is the robust norm. It is minimised by
+        reweighted Gauss-Newton steps. Given normals, sliding along the surface costs little.
+        """
+        parameters = start.copy()
+        for _ in range(iterations):
+            rotation = _rotation(parameters[3:6])
+            vertices = self.vertices(parameters, which)
+            arms = vertices - parameters[:3]
+            system = np.empty((len(targets), 3, len(parameters) + 1), np.float32)
+            system[:, :, :3] = np.eye(3)
+            system[:, :, 3:6] = (arms @ _CROSS.transpose(2, 1, 0).reshape(3, 9)).reshape(-1, 3, 3)
+            system[:, :, 6:9] = (arms @ rotation)[:, None] * rotation
+            linear = (rotation * np.exp(parameters[6:9])).astype(np.float32)
+            system[:, :, POSE:-1] = linear @ self.modes[which]
+            system[:, :, -1] = targets - vertices
+            if normals is not None:
+                along = normals[:, :, None] * normals[:, None, :]
+                system = (0.75 * along + 0.25 * np.eye(3)).astype(np.float32) @ system
+            distances = np.linalg.norm(system[:, :, -1], axis=1)
+            reweighted = weights / (noise_mm * np.maximum(distances, 0.7 * noise_mm))
+            system *= np.sqrt(reweighted, dtype=np.float32)[:, None, None]
+            rows = system.reshape(-1, system.shape[2])
+            products = (rows.T @ rows).astype(float)
+            pull = self._precision @ np.append(np.zeros(3), parameters[3:])
+            parameters += np.linalg.solve(
+                products[:-1, :-1] + self._precision, products[:-1, -1] - pull
+            )
+            parameters[6:9] = np.clip(parameters[6:9], -1.2, 1.2)
+        return parameters
+
+    def fit_landmarks(
+        self, which: Array, targets: Float64, weights: Array, noise_mm: float
+    ) -> Float64:
+        """Fit to sparse landmarks, then again without those that the first fit finds wrong."""
+        first = self.fit(self.placed_at(which, targets), which, targets, weights, noise_mm, 5)
+        misses = np.linalg.norm(self.vertices(first, which) - targets, axis=1)
+        trusted = misses <= max(3 * np.median(misses), 4 * noise_mm)
+        return self.fit(first, which, targets, weights * trusted, noise_mm, 4)
+
+
+def _smooth_bends(mean: Float64, count: int, rng: np.random.Generator) -> Float64:
+    """Return random smooth deformations, which stand in for shapes that a small cohort lacks."""
+    radius = np.sqrt((mean**2).sum(axis=1).mean())
+    waves = rng.normal(0, 1.1 / radius, (count, 3, 12))
+    phases = rng.uniform(0, 2 * np.pi, (count, 1, 12))
+    return np.sin(mean @ waves + phases) @ rng.normal(0, 0.02 * radius, (count, 12, 3))
+
+
+def learn_shape_model(meshes: Float64, faces: Int32, rng: np.random.Generator) -> ShapeModel:
+    """Align corresponded meshes by nine parameters each, and keep the main modes of the rest."""
+    centred = meshes - meshes.mean(axis=1, keepdims=True)
+    mean = centred.mean(axis=0).astype(np.float32)
+    rigid = ShapeModel(mean, faces, np.zeros((*mean.shape, 0), np.float32), np.ones(6, np.float32))
+    poses = np.array(
+        [rigid.fit(np.zeros(POSE), slice(None), m, np.ones(len(m)), 5.0, 4) for m in centred]
+    )
+    aligned = [
+        (mesh - pose[:3]) @ _rotation(pose[3:6]) / np.exp(pose[6:9])
+        for mesh, pose in zip(centred, poses, strict=True)
+    ]
+    mean = np.mean(aligned, axis=0)
+    observed = (aligned - mean) / np.sqrt(len(meshes))
+    imagined = _smooth_bends(mean, 150, rng) / np.sqrt(150)
+    deviations = np.concatenate([observed, imagined]).reshape(-1, mean.size)
+    _, strengths, directions = np.linalg.svd(deviations, full_matrices=False)
+    modes = (directions[:_MODES].T * strengths[:_MODES]).reshape(*mean.shape, -1)
+    spread = np.hypot(poses[:, 3:].std(axis=0), 0.05)
+    return ShapeModel(
+        mean.astype(np.float32),
+        faces,
+        np.ascontiguousarray(modes, np.float32),
+        spread.astype(np.float32),
+    )

@@ -1,0 +1,1 @@
+"""From folders of labelled scans to a model."""

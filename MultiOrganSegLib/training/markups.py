@@ -1,0 +1,30 @@
+"""Users' own landmarks, from Slicer's .mrk.json files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Float64
+from ..errors import InputError, require
+from ..imaging.volume import RAS_TO_LPS
+from .dataset_json import read_json
+
+MAX_LANDMARKS = 200
+
+
+def read_markups(path: Path) -> dict[str, Float64]:
+    """Return each placed control point's LPS position in mm, by its label."""
+    document, points = read_json(path), {}
+    try:
+        for markup in document["markups"]:
+            to_lps = {"LPS": np.eye(3), "RAS": RAS_TO_LPS}[markup.get("coordinateSystem", "LPS")]
+            for point in markup.get("controlPoints", []):
+                if point.get("positionStatus", "defined") == "defined":
+                    label, position = point["label"].strip(), np.array(point["position"], float)
+                    require(label not in points, f"two points are named {label!r}")
+                    require(position.shape == (3,) and np.all(abs(position) < 1e5), "bad position")
+                    points[label] = to_lps @ position
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        raise InputError(f"{path}: is not a usable markups file ({error})") from error
+    require(len(points) <= MAX_LANDMARKS, f"{path}: has over {MAX_LANDMARKS} points")
+    return points
