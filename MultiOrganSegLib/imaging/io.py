@@ -21,6 +21,8 @@ MAX_VOXELS = 1 << 30
 MAX_SHEAR = 0.01
 """The cosine between two axes up to which they count as square, but for rounding."""
 
+_NOTES = "ITK_FileNotes"
+_SMALLEST_IMAGE_BYTES = 100
 _READERS = {
     ".nii.gz": "NiftiImageIO",
     ".nii": "NiftiImageIO",
@@ -41,6 +43,8 @@ class Scan:
     notes: tuple[str, ...] = ()
     modality: str | None = None
     dicom_files: tuple[Path, ...] = ()
+    unfit: str | None = None
+    """Why its tags show it to be the wrong kind of scan, such as an ADC map, if they do."""
 
 
 def image_suffix(path: PathLike) -> str | None:
@@ -50,7 +54,7 @@ def image_suffix(path: PathLike) -> str | None:
 
 def case_name(path: PathLike) -> str:
     """Return a file's or folder's name without its format's ending."""
-    name = Path(os.path.abspath(path)).name
+    name = Path(path).name if Path(path).name not in ("", "..") else Path(path).resolve().name
     suffix = image_suffix(name) or (".dcm" if name.lower().endswith(".dcm") else "")
     return name[: len(name) - len(suffix)]
 
@@ -160,17 +164,37 @@ def checked_scan(image: sitk.Image, name: str = "the scan", **facts: Any) -> Sca
     return Scan(image, name, **facts)
 
 
+def _signature(image: sitk.Image) -> str:
+    """Return a header note that stops matching when any voxel or segment's name is edited."""
+    names = [image.GetMetaData(k) for k in sorted(image.GetMetaDataKeys()) if k.endswith("_Name")]
+    checksum = zlib.crc32(sitk.GetArrayViewFromImage(image), zlib.crc32(ascii(names).encode()))
+    return f"MultiOrganSeg {checksum:08x}"
+
+
+def _is_signed(image: sitk.Image) -> bool:
+    return image.HasMetaDataKey(_NOTES) and image.GetMetaData(_NOTES) == _signature(image)
+
+
+def holds_others_work(path: PathLike) -> bool:
+    """Tell whether a file is an image that we did not write, or that was edited since."""
+    try:
+        return not _is_signed(read_image(path)[0])
+    except InputError:
+        return Path(path).stat().st_size > _SMALLEST_IMAGE_BYTES
+
+
 def write_image(image: sitk.Image, path: PathLike) -> None:
     """Write a compressed image, whole or not at all."""
     suffix = image_suffix(path)
     require(suffix not in (None, ".mhd", ".nhdr"), f"{path}: use .nii.gz, .nii, .nrrd or .mha")
+    image.SetMetaData(_NOTES, _signature(image))
     with written_whole(path) as draft:
         # ITK picks the format by a lower-case ending.
         plain = draft.with_name(f"image{suffix}")
         try:
             sitk.WriteImage(image, str(plain), useCompression=True, compressionLevel=1)
             # ITK's writers do not all notice a full disk, so the file is read back.
-            whole = sitk.Hash(read_image(plain)[0]) == sitk.Hash(image)
+            whole = _is_signed(read_image(plain)[0])
         except (RuntimeError, InputError):
             whole = False
         if not whole:
