@@ -7,8 +7,8 @@ from .arrays import Bool
 from .imaging.resample import smooth_noise, smoothed
 from .imaging.volume import Grid, Volume
 
-_FAT, _MUSCLE, _MARROW, _CORTEX, _URINE = 640, 130, 480, 50, 950
-_CENTRAL, _PERIPHERAL = 330, 620
+_FAT, _MUSCLE, _MARROW, _CORTEX, _URINE = 720, 130, 520, 50, 950
+_CENTRAL, _PERIPHERAL = 330, 560
 
 
 def synthetic_scan(seed: int = 0) -> tuple[sitk.Image, sitk.Image]:
@@ -32,18 +32,19 @@ def synthetic_scan(seed: int = 0) -> tuple[sitk.Image, sitk.Image]:
     values = _FAT - 170 * np.maximum(streaks - 0.3, 0)
     for centre, radii in (
         ((0, 92, 62), (90, 30, 56)),  # gluteus
-        ((-2, 4, 47), (50, 42, 11)),  # obturator internus
+        ((-2, 0, 45), (60, 44, 12)),  # obturator internus
         ((-22, -48, 52), (40, 24, 34)),  # adductors
         ((10, -62, 86), (70, 26, 22)),  # iliopsoas
-        ((-30, 10, 9), (22, 32, 15)),  # levator ani
+        ((-30, 10, 15), (26, 38, 13)),  # levator ani
+        ((-28, -4, 0), (12, 12, 12)),  # urethral sphincter
         ((24, -74, 12), (34, 9, 17)),  # rectus abdominis
     ):
         values = np.where(ball(centre, radii), _MUSCLE + 22 * streaks, values)
     for centre, radii, inside, wall, thickness in (
-        ((-4, -42, 15), (19, 8, 13), _MARROW, _CORTEX, 2),  # pubis
+        ((-4, -38, 17), (22, 7, 15), _MARROW, _CORTEX, 2),  # pubis
         ((-8, 38, 66), (40, 15, 9), _MARROW, _CORTEX, 2),  # ischium
         ((22, -8, 86), (22, 22, 22), _MARROW, _CORTEX, 3),  # femoral head
-        ((6, 39, 0), (60, 11, 12), 260, _MUSCLE, 4),  # rectum
+        ((0, 36, 0), (90, 10, 14), 200, _MUSCLE, 4),  # rectum
         ((29, 19, 14), (8, 6, 12), 720, 260, 1.5),  # seminal vesicle
         ((42, -20, 0), (19, 26, 30), _URINE, _MUSCLE, 4),  # bladder
     ):
@@ -52,10 +53,10 @@ def synthetic_scan(seed: int = 0) -> tuple[sitk.Image, sitk.Image]:
             ball(centre, radii), inside * (1 + 0.1 * streaks * (inside < 900)), values
         )
     gland = ball((0, 0, 0), (22, 19, 24)) | ball((1, 8, 10), (17, 12, 15))
-    central = gland & ball((5, -6, 0), (22, 16, 18.5))
+    central = gland & ball((4, -5, 0), (24, 17, 20))
     values[ball((0, 0, 0), (22, 19, 24), 1) | ball((1, 8, 10), (17, 12, 15), 1)] = 220
     values = np.where(gland, _PERIPHERAL + 45 * streaks, values)
-    values[gland & ball((5, -6, 0), (22, 16, 18.5), 1)] = 230
+    values[gland & ball((4, -5, 0), (24, 17, 20), 1)] = 250
     values = np.where(central, _CENTRAL + 60 * smooth_noise(grid, 7, rng), values)
     values[central & ball((0, -19, 0), (22, 5, 9))] = _MUSCLE
     values[ball((0, -1, 0), (26, 3, 1.5))] = 700

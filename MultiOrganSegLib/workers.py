@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-import joblib
-
 from .errors import InputError, require
 from .parallel import available_cores
 
@@ -21,6 +19,8 @@ def spread(
     backend: str = "threading",
 ) -> Iterator[Outcome]:
     """Yield work(*job) for each job, in order."""
+    import joblib  # Slicer lacks it, and trains without ever calling this.
+
     with ExitStack() as stack:
         count = max(1, min(threads or available_cores(), len(jobs)))
         if scheduler:

@@ -1,8 +1,12 @@
 from pathlib import Path
 
 import pytest
+import SimpleITK as sitk
 
 import MultiOrganSegLib as mos
+from MultiOrganSegLib.cli import main
+from MultiOrganSegLib.native import usable_builds
+from Testing.phantoms import PELVIS_CT, write_dataset
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -28,3 +32,38 @@ def synthetic():
 @pytest.fixture(scope="session")
 def synthetic_result(synthetic, prostate_model):
     return mos.segment(synthetic[0], prostate_model)
+
+
+@pytest.fixture(scope="session")
+def synthetic_file(synthetic, tmp_path_factory):
+    path = tmp_path_factory.mktemp("scan") / "t2.nii.gz"
+    sitk.WriteImage(synthetic[0], path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def pelvis_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pelvis")
+    return write_dataset(folder, PELVIS_CT, 8, reference="Phantoms", licence="CC0")
+
+
+@pytest.fixture(scope="session")
+def pelvis_model(pelvis_folder):
+    return mos.train(pelvis_folder, mos.Settings(minutes=0.8, method="mla"))
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line in this process; return its status, output and error text."""
+
+    def run(*arguments):
+        status = main.run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(params=usable_builds())
+def build(request):
+    """Each instruction set that this processor can run."""
+    return request.param

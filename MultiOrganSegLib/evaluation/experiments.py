@@ -9,7 +9,7 @@ from ..model.model import Model
 from ..parallel import available_cores, using_threads
 from ..progress import Progress, portion, silent
 from ..training.cohort import Cohort, read_cohort
-from ..training.trainer import Settings, fit_model
+from ..training.fitting import Settings, fit_model
 from ..workers import spread
 from .scoring import Row, score_case
 
@@ -39,35 +39,61 @@ def evaluate(
     return rows
 
 
-def train_and_score(
-    cohort: Cohort,
-    tests: Sequence[int],
-    settings: Settings,
-    known: Sequence[str],
-    progress: Progress = silent,
+def score_cases(
+    model: Model, cohort: Cohort, tests: Sequence[int], settings: Settings, known: Sequence[str]
 ) -> list[Row]:
-    """Train every stage, and plan it, without the test cases; then score those."""
-    training = cohort.subset(i for i in range(len(cohort.entries)) if i not in tests)
-    with using_threads(settings.threads):
-        model = fit_model(training, settings, 60 * settings.minutes, progress)
+    pairs = [(cohort.entries[index], cohort.surveys[index].masks) for index in tests]
     return [
         row
-        for i in tests
-        for row in score_case(
-            model,
-            cohort.entries[i],
-            cohort.surveys[i].masks,
-            settings.method,
-            known,
-            settings.threads,
-        )
+        for pair in pairs
+        for row in score_case(model, *pair, settings.method, known, settings.threads)
     ]
+
+
+def train_and_score(
+    cohort: Cohort, tests: Sequence[int], settings: Settings, known: Sequence[str]
+) -> list[Row]:
+    """Plan and train every stage without the test cases, then score those."""
+    with using_threads(settings.threads):
+        model = fit_model(cohort.without(tests), settings, 60 * settings.minutes, silent)
+    return score_cases(model, cohort, tests, settings, known)
 
 
 def fold_cases(cohort: Cohort, folds: int, seed: int) -> list[list[int]]:
     """Deal the cases into folds that each get their share of every kind of labelling."""
     order = cohort.stratified_order(seed)
     return [sorted(order[fold::folds]) for fold in range(folds)]
+
+
+def cross_validate_cohort(
+    cohort: Cohort,
+    folds: int,
+    repeats: int,
+    settings: Settings,
+    known: Sequence[str],
+    scheduler: str | None,
+    progress: Progress,
+) -> list[Row]:
+    count = len(cohort.entries)
+    require(2 <= folds <= count, f"folds must be from 2 to the number of cases, {count}")
+    require(repeats >= 1, f"repeats must be 1 or more, not {repeats}")
+    given = [cohort.anatomy[name].name for name in known]
+    splits = [
+        (repeat, fold, tests)
+        for repeat in range(repeats)
+        for fold, tests in enumerate(fold_cases(cohort, folds, settings.seed + repeat))
+    ]
+    cores = settings.threads or available_cores()
+    each_fold = replace(settings, threads=max(1, cores // len(splits)))
+    jobs = [(cohort, tests, each_fold, given) for _, _, tests in splits]
+    rows: list[Row] = []
+    progress(0, "Cross-validating")
+    # Processes, because PyTorch's seed and thread count belong to a whole process.
+    outcomes = spread(train_and_score, jobs, cores, scheduler, "loky")
+    for done, ((repeat, fold, _), scored) in enumerate(zip(splits, outcomes, strict=True), 1):
+        rows += [replace(row, repeat=repeat, fold=fold) for row in scored]
+        progress(done / len(splits), "Cross-validating")
+    return rows
 
 
 def cross_validate(
@@ -83,26 +109,8 @@ def cross_validate(
     """Run repeated k-fold cross-validation; with folds None, leave one out."""
     settings = settings or Settings()
     with using_threads(settings.threads):
-        anatomy = settings.start.anatomy if settings.start else None
-        cohort = read_cohort(datasets, anatomy, portion(progress, 0, 0.02))
-    count = len(cohort.entries)
-    folds = count if folds is None else folds
-    require(2 <= folds <= count, f"folds must be from 2 to the number of cases, {count}")
-    require(repeats >= 1, f"repeats must be 1 or more, not {repeats}")
-    given = [cohort.anatomy[name].name for name in known]
-    splits = [
-        (repeat, fold, tests)
-        for repeat in range(repeats)
-        for fold, tests in enumerate(fold_cases(cohort, folds, settings.seed + repeat))
-    ]
-    cores = settings.threads or available_cores()
-    each_fold = replace(settings, threads=max(1, cores // len(splits)))
-    jobs = [(cohort, tests, each_fold, given) for _, _, tests in splits]
-    rows: list[Row] = []
-    progress(0.02, "Cross-validating")
-    # Processes, because PyTorch's seed and thread count belong to a whole process.
-    outcomes = spread(train_and_score, jobs, cores, scheduler, "loky")
-    for done, ((repeat, fold, _), scored) in enumerate(zip(splits, outcomes, strict=True), 1):
-        rows += [replace(row, repeat=repeat, fold=fold) for row in scored]
-        progress(0.02 + 0.98 * done / len(splits), "Cross-validating")
-    return rows
+        cohort = read_cohort(datasets, settings.anatomy, portion(progress, 0, 0.02))
+    folds = len(cohort.entries) if folds is None else folds
+    return cross_validate_cohort(
+        cohort, folds, repeats, settings, known, scheduler, portion(progress, 0.02, 1)
+    )

@@ -1,13 +1,14 @@
 """Compares a structure with its reference."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..arrays import Bool, Float64
 from ..imaging.masks import bounding_box, dice, enclosing, placed
 from ..imaging.volume import Volume
+from ..results.result import Result
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ def _surface_points(mask: Bool, spacing: Float64) -> Float64:
 
 def compare(result: Volume, reference: Volume, organ: Volume | None = None) -> Scores:
     """Score two crops of one grid. The organ, if the structure is a part, sets the middle third."""
+    from scipy.spatial import KDTree  # Slow to import, and a report seldom needs it.
+
     organ = reference if organ is None else organ
     grid = enclosing([result.grid, reference.grid, organ.grid])
     found, wanted = placed(result, grid), placed(reference, grid)
@@ -53,3 +56,14 @@ def compare(result: Volume, reference: Volume, organ: Volume | None = None) -> S
         worst,
         float(error),
     )
+
+
+def compare_result(result: Result, reference: Mapping[str, Volume]) -> dict[str, Scores]:
+    """Score each structure that the reference has, except those that were given."""
+    return {
+        name: compare(
+            finding.mask, reference[name], reference.get(finding.structure.parent or name)
+        )
+        for name, finding in result.findings.items()
+        if name in reference and not finding.known
+    }

@@ -8,9 +8,8 @@ import numpy as np
 from ..imaging.volume import Volume
 from ..model.model import Accuracy, Model
 from ..pipeline.segmenter import Segmenter
-from ..results.result import Result
 from ..training.dataset import Entry
-from .metrics import Scores, compare
+from .metrics import Scores, compare_result
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,6 @@ class Row:
         fields = asdict(self)
         scores = fields.pop("scores")
         return fields | scores
-
-
-def compare_result(result: Result, reference: Mapping[str, Volume]) -> dict[str, Scores]:
-    """Score each structure that the reference has, except those that were given."""
-    return {
-        name: compare(
-            finding.mask, reference[name], reference.get(finding.structure.parent or name)
-        )
-        for name, finding in result.findings.items()
-        if name in reference and not finding.known
-    }
 
 
 def score_case(

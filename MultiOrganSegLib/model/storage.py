@@ -1,5 +1,6 @@
 """The .mosm file: a zip of manifest.json and arrays.bin. docs/models.md describes it."""
 
+import hashlib
 import json
 import zipfile
 import zlib
@@ -25,6 +26,13 @@ def save_model(model: Model, path: PathLike) -> None:
         archive.writestr(zipfile.ZipInfo("manifest.json"), text, zipfile.ZIP_DEFLATED)
         # Weights hardly compress, and inflating them would slow every start.
         archive.writestr(zipfile.ZipInfo("arrays.bin"), bytes(blob))
+
+
+def fingerprint(model: Model) -> str:
+    """Return a hash that changes with anything in the model."""
+    blob = bytearray()
+    manifest = json.dumps(encode(model, blob))
+    return hashlib.sha256(manifest.encode() + blob).hexdigest()
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

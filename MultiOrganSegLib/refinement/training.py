@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch.nn import functional
 from ..anatomy import Anatomy
 from ..arrays import Float32
 from ..cases import Case
+from ..errors import Cancelled
 from ..files import written_whole
 from ..native import keep_freed_memory
 from ..parallel import each, thread_count
@@ -118,12 +120,12 @@ def train_network(
     outputs = max(map(len, families))
     module = (TorchNetwork.imported(start) if start else _new_module(plans, outputs)).to(device)
     optimisers = _optimisers(module)
-    stateful = [module, *optimisers]
+    stateful: list[Any] = [module, *optimisers]
     done, step = 0.0, 0
     if schedule.checkpoint and schedule.checkpoint.exists():
         done, step, states = torch.load(schedule.checkpoint, device, weights_only=True)
         for holder, state in zip(stateful, states, strict=True):
-            holder.load_state_dict(state)  # type: ignore[attr-defined]
+            holder.load_state_dict(state)
     if done >= 1:
         return module.exported()
 
@@ -148,8 +150,17 @@ def train_network(
         ]
         torch.stack(losses).mean().backward()  # type: ignore[no-untyped-call]
 
+    def save() -> None:
+        if schedule.checkpoint:
+            with written_whole(schedule.checkpoint) as draft:
+                torch.save((done, step, [holder.state_dict() for holder in stateful]), draft)
+
     while done < 1:
-        progress(done, "Training the network")
+        try:
+            progress(done, "Training the network")
+        except Cancelled:
+            save()
+            raise
         with _without_denormals():
             rng = np.random.default_rng([schedule.seed, step])
             learn_from_batch(taught[step % len(taught)], rng)
@@ -160,9 +171,7 @@ def train_network(
             optimiser.zero_grad()
         now = time.monotonic()
         done, step, clock = done + (now - clock) / schedule.seconds, step + 1, now
-        if schedule.checkpoint and (done >= 1 or now - saved > _CHECKPOINT_SECONDS):
+        if done >= 1 or now - saved > _CHECKPOINT_SECONDS:
             saved = now
-            with written_whole(schedule.checkpoint) as draft:
-                states = [holder.state_dict() for holder in stateful]  # type: ignore[attr-defined]
-                torch.save((done, step, states), draft)
+            save()
     return module.exported()

@@ -23,13 +23,13 @@ _MARK = "SPACE=LPS"
 """How Slicer reads a mesh file's coordinate system."""
 
 
-def surface(mask: Volume) -> tuple[Float64, Int32]:
+def surface(mask: Volume, max_voxels: int = _MAX_VOXELS) -> tuple[Float64, Int32]:
     """Return a non-empty mask's vertices in LPS, and faces that wind outwards."""
     grid, wanted = mask.grid, volume_mm3(mask)
     extent = grid.high - grid.low
     # Near-cubic voxels smooth evenly; a thick slice is divided, a fine pixel merged.
     step = max(
-        min(np.cbrt(grid.voxel_mm3), np.cbrt(wanted) / 8), np.cbrt(extent.prod() / _MAX_VOXELS)
+        min(np.cbrt(grid.voxel_mm3), np.cbrt(wanted) / 8), np.cbrt(extent.prod() / max_voxels)
     )
     filled = occupancy(mask, grid.covering(grid.low - grid.spacing, grid.high + grid.spacing, step))
     # The level at which the smoothed label keeps its volume, so that thin parts survive.

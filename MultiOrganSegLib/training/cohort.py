@@ -37,8 +37,8 @@ class Cohort:
         order = np.random.default_rng(seed).permutation(len(self.entries)).tolist()
         return sorted(order, key=lambda index: -len(self.surveys[index].masks))
 
-    def subset(self, indices: Iterable[int]) -> "Cohort":
-        chosen = list(indices)
+    def without(self, indices: Sequence[int]) -> "Cohort":
+        chosen = [index for index in range(len(self.entries)) if index not in indices]
         entries, surveys = [self.entries[i] for i in chosen], [self.surveys[i] for i in chosen]
         return replace(self, entries=entries, surveys=surveys)
 

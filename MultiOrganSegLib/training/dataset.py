@@ -65,9 +65,10 @@ def _cases_in(folder: Path, problems: list[str]) -> dict[str, Path]:
     cases: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
         usable = path.is_dir() or image_suffix(path) or path.suffix.lower() == ".dcm"
-        if usable and not path.name.startswith("."):
-            if (other := cases.setdefault(case_name(path).lower(), path)) != path:
-                problems.append(f"{path}: has the same case name as {other.name}")
+        if not usable or path.name.startswith("."):
+            continue
+        if (other := cases.setdefault(case_name(path).lower(), path)) != path:
+            problems.append(f"{path}: has the same case name as {other.name}")
     return cases
 
 

@@ -1,0 +1,204 @@
+"""Segments scans from files: one, or a cohort that can be resumed."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from . import __version__
+from .errors import InputError, require
+from .files import PathLike, refuse_to_replace, safe_names, write_bytes, write_csv, write_text
+from .imaging.io import case_name, image_suffix
+from .model.model import Model
+from .model.storage import fingerprint
+from .outputs import Extras, planned_images, write_result
+from .pipeline.segmenter import segment
+from .progress import Progress, silent
+from .reading import read_known, read_reference, read_scan
+from .results.measurements import flattened, measure
+from .results.result import Result
+
+_RECORD = "run.json"
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read and segment a scan's files, and what to write."""
+
+    method: str = "full"
+    known: tuple[str, ...] = ()
+    """Each is NAME=FILE, or a file that names its structures."""
+    structures: tuple[str, ...] | None = None
+    series: str | None = None
+    reference: str | None = None
+    force: bool = False
+    extras: Extras = field(default_factory=Extras)
+
+
+def segment_file(
+    path: PathLike,
+    output: PathLike,
+    model: Model,
+    options: Options | None = None,
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """Read a scan, segment it, and write the result."""
+    options, output = options or Options(), Path(output)
+    scan = read_scan(path, model.preparation.modality, options.series)
+    given = [*options.known, *(argument.partition("=")[2] for argument in options.known)]
+    for target in planned_images(output, options.extras):
+        refuse_to_replace(target, [path, *scan.dicom_files, *given, options.reference or path])
+        from_dicom = image_suffix(target) or scan.dicom_files
+        require(from_dicom, f"{path}: DICOM output must refer to DICOM images, and this is not one")
+    known = {}
+    for argument in options.known:
+        known |= read_known(argument, scan.image, model.anatomy)
+    reference = (
+        read_reference(options.reference, scan.image, model.anatomy) if options.reference else None
+    )
+    result = segment(
+        scan,
+        model,
+        known,
+        method=options.method,
+        structures=options.structures,
+        threads=threads,
+        force=options.force,
+        progress=progress,
+    )
+    write_result(result, output, options.extras, reference)
+    return result
+
+
+def find_scans(paths: Iterable[PathLike]) -> list[Path]:
+    """Expand folders into the image files and DICOM studies in them, each once."""
+    scans: list[Path] = []
+    for path in map(Path, paths):
+        if not path.is_dir():
+            scans.append(path)
+            continue
+        from .dicom.series import find_studies
+
+        files = [p for p in path.rglob("*") if image_suffix(p) not in (None, ".seg.nrrd")]
+        found = [
+            p
+            for p in sorted(files + find_studies(path))
+            if (p == path or not p.name.startswith("."))
+            and not (p.is_file() and (p.parent / _RECORD).exists())
+        ]
+        require(found, f"{path}: holds no scans")
+        scans += found
+    return list({scan.resolve(): scan for scan in scans}.values())
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _record(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / _RECORD).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _folder_names(scans: Sequence[Path], output: Path) -> list[str]:
+    """Name each scan's folder after it. A name that another scan has, now or before, is marked."""
+    names = [safe_names([case_name(scan)])[0] for scan in scans]
+    uses = Counter(name.casefold() for name in names)
+    chosen = []
+    for scan, name in zip(scans, names, strict=True):
+        source = _digest(scan.resolve())
+        owner, marked = _record(output / name).get("source"), f"{name}-{source[:8]}"
+        free = owner is None and uses[name.casefold()] == 1 and not (output / marked).exists()
+        chosen.append(name if owner == source or free else marked)
+    return chosen
+
+
+def _stamps(paths: Iterable[PathLike]) -> list[tuple[int, int]]:
+    files = [f for p in map(Path, paths) for f in (sorted(p.rglob("*")) if p.is_dir() else [p])]
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+
+
+def _process(
+    scan: Path, folder: Path, model: Model, model_id: str, options: Options, threads: int | None
+) -> dict[str, Any]:
+    """Return one scan's row of the table, from an earlier run if nothing has changed."""
+    from .reports.html import encoded
+    from .reports.slices import thumbnail
+
+    masks = [
+        argument if Path(argument).exists() else argument.partition("=")[2]
+        for argument in options.known
+    ]
+    settled = replace(options, extras=replace(options.extras, overwrite=False))
+    key = _digest(__version__, model_id, settled, _stamps([scan, *filter(None, masks)]))
+    row: dict[str, Any] = {"case": folder.name, "scan": str(scan), "error": ""}
+    earlier = _record(folder)
+    if (
+        earlier.get("key") == key
+        and (folder / "labels.nii.gz").exists()
+        and not options.extras.overwrite
+    ):
+        return row | dict(earlier["row"])
+    try:
+        result = segment_file(scan, folder, model, options, threads)
+        write_bytes(folder / "thumbnail.jpg", encoded(thumbnail(result)))
+    except (InputError, RuntimeError, MemoryError, PermissionError) as error:
+        return row | {"error": str(error) or f"{scan}: too large for this machine's memory"}
+    values = flattened(measure(result, options.extras.psa))
+    record = {"source": _digest(scan.resolve()), "key": key, "row": values}
+    write_text(folder / _RECORD, json.dumps(record))
+    return row | values
+
+
+def segment_cohort(
+    scans: Iterable[PathLike],
+    output: PathLike,
+    model: Model,
+    options: Options | None = None,
+    *,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> list[dict[str, Any]]:
+    """Write a folder for each scan, cohort.csv and index.html, and return the table's rows.
+
+    A scan that fails gets its reason in the error column, and the others go on.
+    """
+    from .reports.index_page import write_index
+    from .workers import spread
+
+    options, output = options or Options(), Path(output)
+    require(not output.is_file(), f"{output}: is a file, not a folder")
+    paths = find_scans(scans)
+    personal = options.known or options.reference or options.extras.psa is not None
+    require(
+        len(paths) == 1 or not personal, "--known, --reference and --psa are for one scan at a time"
+    )
+    each_scan, model_id = threads if len(paths) == 1 else 1, fingerprint(model)
+    jobs = [
+        (
+            path.absolute() if scheduler else path,
+            output.absolute() / name,
+            model,
+            model_id,
+            options,
+            each_scan,
+        )
+        for path, name in zip(paths, _folder_names(paths, output), strict=True)
+    ]
+    rows = []
+    progress(0, "Segmenting")
+    for row in spread(_process, jobs, threads, scheduler):
+        rows.append(row)
+        progress(len(rows) / len(jobs), "Segmenting")
+    rows.sort(key=lambda row: (not row["error"], row.get("confidence") or 0))
+    if not all(row["error"] for row in rows):
+        write_csv(output / "cohort.csv", rows)
+        write_index(output, rows)
+    return rows

@@ -1,0 +1,150 @@
+"""The command line's grammar. It imports nothing heavy, so that --help is instant."""
+
+import argparse
+from typing import NoReturn
+
+from .. import __version__
+from ..errors import InputError
+from ..resources import DEFAULT_MODEL, MESH_FORMATS, METHODS
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see '{self.prog} --help'")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number of 1 or more, not {text!r}")
+    return int(text)
+
+
+def _add_method_and_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--method",
+        choices=METHODS,
+        default="full",
+        help="full: every stage (default); mla: Toth's method; landmarks: Lay's method",
+    )
+    parser.add_argument("--threads", type=_count, metavar="N", help="default: every core")
+
+
+def _add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="spread the work over a Dask cluster"
+    )
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("datasets", nargs="+", metavar="DATASET", help="a folder with images/ and labels/")
+    add(
+        "--minutes",
+        type=float,
+        default=20.0,
+        metavar="N",
+        help="budget for training one model (default 20)",
+    )
+    add("--seed", type=int, default=0, metavar="N")
+    add("--from", dest="start", metavar="MODEL", help="fine-tune this model's network")
+    _add_method_and_threads(parser)
+
+
+def _add_segment(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "scans",
+        nargs="+",
+        metavar="SCAN",
+        help="NIfTI, NRRD, MetaImage, or a DICOM series or study",
+    )
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help=".nii.gz, .nrrd or .mha: label map; .seg.nrrd: Slicer; .dcm: DICOM SEG; else a folder",
+    )
+    add("--model", default=DEFAULT_MODEL, metavar="NAME_OR_FILE", help=f"default: {DEFAULT_MODEL}")
+    _add_method_and_threads(parser)
+    add(
+        "--known",
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="keep this mask and fit the rest to it; or FILE.seg.nrrd; may be repeated",
+    )
+    add("--structure", action="append", metavar="NAME", help="give only this one; may be repeated")
+    add("--series", help="number, UID or description of the DICOM series to use")
+    add("--force", action="store_true", help="segment a scan that does not seem to suit the model")
+    add("--overwrite", action="store_true", help="replace results even if they were edited")
+    _add_scheduler(parser)
+    add = parser.add_argument_group("more outputs").add_argument
+    add(
+        "--measurements",
+        action="store_true",
+        help="JSON, CSV and a map of regions (always in a folder)",
+    )
+    add("--psa", type=float, metavar="NG_ML", help="serum PSA, for PSA density")
+    add("--meshes", choices=MESH_FORMATS, help="a surface for each structure")
+    add("--maps", action="store_true", help="the uncertainty map and the reconstruction")
+    add("--rtstruct", action="store_true", help="write DICOM as RTSTRUCT instead of SEG")
+    add("--report", action="store_true", help="an HTML page for checking by eye")
+    add("--reference", metavar="FILE", help="labels to compare with in the report")
+    add("--identify", action="store_true", help="name the patient in the report")
+
+
+def _add_train(parser: argparse.ArgumentParser) -> None:
+    _add_training(parser)
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="MODEL.mosm")
+    measure = parser.add_mutually_exclusive_group().add_argument
+    measure(
+        "--holdout",
+        type=float,
+        default=0.15,
+        metavar="SHARE",
+        help="cases kept back to measure on (default 0.15)",
+    )
+    measure(
+        "--folds",
+        type=_count,
+        metavar="K",
+        help="measure by cross-validation, then train on every case",
+    )
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    _add_training(parser)
+    mode = parser.add_mutually_exclusive_group(required=True).add_argument
+    mode("--model", metavar="NAME_OR_FILE", help="score this model")
+    mode("--folds", type=_count, metavar="K", help="train and score K models")
+    mode("--leave-one-out", action="store_true", help="train and score a model for each case")
+    add = parser.add_argument
+    add("--repeats", type=_count, default=1, metavar="R", help="repeat the folds with new splits")
+    add(
+        "--known",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also run with this structure given",
+    )
+    add("-o", "--output", default="evaluation", metavar="FOLDER", help="default: evaluation")
+    _add_scheduler(parser)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="multiorganseg",
+        description="Segments organs and their zones in MR and CT. Not a medical device.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    command = parser.add_subparsers(dest="command", required=True).add_parser
+    _add_segment(command("segment", help="segment one scan or many"))
+    _add_train(command("train", help="train a model on labelled scans"))
+    _add_evaluate(command("evaluate", help="measure accuracy on labelled scans"))
+    models = command("models", help="describe the shipped models")
+    models.add_argument("files", nargs="*", metavar="MODEL", help="describe these instead")
+    demo = command("demo", help="segment a synthetic scan")
+    demo.add_argument("-o", "--output", default="multiorganseg-demo", metavar="FOLDER")
+    return parser

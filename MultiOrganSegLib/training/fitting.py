@@ -1,0 +1,175 @@
+"""Fits every stage of a model to a cohort, within a time budget."""
+
+import hashlib
+import importlib.util
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..anatomy import Anatomy
+from ..cases import Case, enlarged_cohort
+from ..errors import require
+from ..model.model import About, Model
+from ..model.storage import load_model, save_model
+from ..parallel import each
+from ..pipeline.confidence import evidence
+from ..pipeline.organs import OrganFit
+from ..pipeline.segmenter import locate
+from ..progress import Progress, portion
+from ..resources import METHODS
+from .cohort import Cohort
+from .plan import mirror_partners, plan_preparation, plan_regions
+from .stages import train_paper_stages
+
+MIN_CASES = 2
+_MAX_PAPER_CASES = 128
+_CALIBRATION_CASES = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train."""
+
+    minutes: float = 20.0
+    """The budget for all stages together."""
+    method: str = "full"
+    """Any other method trains the papers' stages alone, which needs no PyTorch."""
+    seed: int = 0
+    holdout: float = 0.15
+    """The share of the cases that is kept back, to measure the model on."""
+    folds: int | None = None
+    """Instead of holding cases out: measure by cross-validation, then train on them all."""
+    start: Model | None = None
+    """A model whose network is fine-tuned; its other stages are kept."""
+    name: str = "model"
+    threads: int | None = None
+    checkpoints: Path | None = None
+    """A folder from which an interrupted run resumes."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.minutes < 1e6, f"minutes must be a positive number, not {self.minutes}")
+        require(0 <= self.holdout < 1, f"holdout must be a share below 1, not {self.holdout}")
+        require(self.seed >= 0, f"seed must be 0 or more, not {self.seed}")
+        require(self.method in METHODS, f"method must be one of {', '.join(METHODS)}")
+        require(self.method == "full" or not self.start, "only --method full can be fine-tuned")
+        require(
+            self.method != "full" or importlib.util.find_spec("torch"),
+            "training the network needs PyTorch: run 'pip install torch', or train the papers' "
+            "stages alone with --method mla",
+        )
+
+    @property
+    def anatomy(self) -> Anatomy | None:
+        """The structures to learn, if a model to start from fixes them."""
+        return self.start.anatomy if self.start else None
+
+
+def _checkpoint(cohort: Cohort, settings: Settings, suffix: str) -> Path | None:
+    """Name a checkpoint after all that went into it, so that no other run picks it up."""
+    if settings.checkpoints is None:
+        return None
+    digest = hashlib.sha256(
+        repr((settings.seed, cohort.anatomy, settings.start and settings.start.about)).encode()
+    )
+    for survey in cohort.surveys:
+        digest.update(survey.values.tobytes())
+        for mask in survey.masks.values():
+            digest.update(mask.array.tobytes())
+    return settings.checkpoints / f"{digest.hexdigest()[:16]}{suffix}"
+
+
+def _about(cohort: Cohort, settings: Settings) -> About:
+    inherited = settings.start.about if settings.start else About("")
+    credits = [*inherited.credits, *(entry.description.credit for entry in cohort.entries)]
+    terms = [*inherited.terms, *(entry.description.terms for entry in cohort.entries)]
+    return About(
+        settings.name,
+        tuple(dict.fromkeys(filter(None, credits))),
+        tuple(dict.fromkeys(filter(None, terms))),
+        inherited.training_cases + len(cohort.entries),
+    )
+
+
+def _calibrated(model: Model, cases: Sequence[Case]) -> Model:
+    """Record how strong the evidence for each organ usually is."""
+
+    def measure(case: Case) -> list[np.ndarray]:
+        return [
+            evidence(OrganFit(model, organ, case.image, "landmarks", located, {}))
+            for organ, located in locate(model, case.image).items()
+        ]
+
+    step = -(-len(cases) // _CALIBRATION_CASES)
+    usual = np.percentile(list(each(measure, cases[::step])), 60, axis=0)
+    return replace(model, usual_evidence=np.clip(usual, 0.01, 1))
+
+
+def _paper_cases(cases: Sequence[Case], limit: int) -> list[Case]:
+    """Take the most fully labelled cases, and any more that a rare structure needs."""
+    chosen: list[Case] = []
+    counts: Counter[str] = Counter()
+    for case in sorted(cases, key=lambda case: -len(case.masks)):
+        if len(chosen) < limit or any(counts[name] < limit / 4 for name in case.masks):
+            chosen.append(case)
+            counts.update(case.masks.keys())
+    return chosen
+
+
+def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Progress) -> Model:
+    """Train on every case of a cohort, in about this many seconds."""
+    deadline = time.monotonic() + seconds
+    start, anatomy, rng = settings.start, cohort.anatomy, np.random.default_rng(settings.seed)
+    if start:
+        wanted = start.preparation.modality
+        require(
+            cohort.modality == wanted, f"the data are {cohort.modality}; the model is for {wanted}"
+        )
+        regions, preparation, partners = start.regions, start.preparation, start.mirror_partners
+    else:
+        for name in anatomy.names:
+            count = sum(name in survey.masks for survey in cohort.surveys)
+            require(
+                count >= MIN_CASES,
+                f"{name} is drawn in {count} training cases; it needs {MIN_CASES}",
+            )
+        regions = plan_regions(cohort.surveys, anatomy)
+        preparation = plan_preparation(cohort.surveys, regions, cohort.modality)
+        partners = mirror_partners(cohort.surveys, anatomy)
+    cases = []
+    for case in each(lambda index: cohort.case(index, preparation), range(len(cohort.entries))):
+        cases.append(case)
+        progress(0.02 * len(cases) / len(cohort.entries), "Preparing the scans")
+    enlarged = enlarged_cohort(cases, anatomy, partners, rng)
+    share = 1.0 if settings.method != "full" else 0.02 if start else 0.15
+    saved = _checkpoint(cohort, settings, ".mosm")
+    if start:
+        model = start
+    elif saved and saved.exists():
+        model = load_model(saved)
+    else:
+        # About what these stages take on one core at full effort; a short budget lowers it.
+        effort = float(np.clip(0.4 * seconds / (15 + 12 * len(anatomy.organs)), 0.1, 1))
+        chosen = _paper_cases(enlarged, max(12, int(_MAX_PAPER_CASES * effort)))
+        stages = train_paper_stages(
+            chosen, anatomy, regions, cohort.modality, effort, rng, portion(progress, 0.02, share)
+        )
+        unmeasured = np.ones((len(regions), 3))
+        model = Model(About(""), anatomy, preparation, partners, regions, *stages, unmeasured)
+        model = _calibrated(model, cases)
+        if saved:
+            save_model(model, saved)
+    if settings.method == "full":
+        from ..refinement.training import Schedule, train_network
+
+        left = max(deadline - time.monotonic(), 0.3 * seconds)
+        schedule = Schedule(left, settings.seed, _checkpoint(cohort, settings, ".pt"))
+        report = portion(progress, share, 1)
+        network = train_network(
+            enlarged, anatomy, regions, cohort.modality, schedule, report, model.network
+        )
+        model = replace(model, network=network)
+    return replace(model, about=_about(cohort, settings))

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from MultiOrganSegLib.imaging import normalise, resample
+from MultiOrganSegLib.imaging.volume import view_of
+from MultiOrganSegLib.native import load_kernel
+from Testing.helpers import random_volume
+
+
+@pytest.fixture
+def each_build(build, monkeypatch):
+    monkeypatch.setattr(resample, "_kernel", load_kernel(resample.__package__, "_resample", build))
+
+
+def linear(volume, points):
+    indices = np.moveaxis(volume.grid.index_of(points), -1, 0)
+    return ndimage.map_coordinates(volume.array, indices, order=1, mode="nearest")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sampling_and_enlarging_match_scipy(each_build, seed):
+    rng = np.random.default_rng(seed)
+    volume = random_volume(rng)
+    points = rng.uniform(volume.grid.low - 5, volume.grid.high + 5, (500, 3))
+    assert resample.sample(volume, points) == pytest.approx(linear(volume, points), abs=2e-4)
+    finer = volume.grid.padded(2).respaced(0.6 * volume.grid.spacing)
+    expected = linear(volume, finer.points())
+    assert np.abs(resample.regrid(volume, finer).array - expected).max() < 2e-4
+
+
+def test_smoothing_matches_scipy(each_build):
+    volume = random_volume(np.random.default_rng(0))
+    expected = ndimage.gaussian_filter(volume.array, 1.3, mode="nearest", radius=3)
+    assert (
+        np.abs(resample.smoothed(volume, 1.3 * volume.grid.spacing).array - expected).max() < 1e-5
+    )
+
+
+def test_points_that_are_not_finite_stay_inside_the_array(each_build):
+    volume = random_volume(np.random.default_rng(0))
+    points = np.array([[np.nan] * 3, [np.inf] * 3])
+    assert resample.sample(volume, points).tolist() == [volume.array.flat[0], volume.array.flat[-1]]
+
+
+def test_shrinking_does_not_alias():
+    volume = random_volume(np.random.default_rng(0), (4, 4, 90))
+    stripes = volume.with_array(np.broadcast_to(np.arange(90) % 2, (4, 4, 90)))
+    small = resample.regrid(stripes, stripes.grid.respaced(stripes.grid.spacing * [1, 1, 5]))
+    assert np.abs(small.array[..., 1:-1] - 0.5).max() < 0.05
+
+
+def test_preparation_removes_most_of_a_coils_gain(synthetic, prostate_model):
+    scan = view_of(synthetic[0])
+    distance = np.linalg.norm(scan.grid.points()[..., 1:] - [36, 0], axis=-1)
+    gain = 1 + 8 / (1 + (distance / 30) ** 2)
+    plain, flared = (
+        normalise.prepare(volume, prostate_model.preparation).array
+        for volume in (scan, scan.with_array(scan.array * gain))
+    )
+    assert (flared - plain).std() < 0.25 * np.log(gain).std()

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from MultiOrganSegLib.landmarks import boosting, context_trees, haar
+from MultiOrganSegLib.native import load_kernel
+from Testing.helpers import random_volume
+
+
+@pytest.fixture(autouse=True)
+def each_build(build, monkeypatch):
+    for module in (haar, context_trees):
+        monkeypatch.setattr(module, "kernel", load_kernel(haar.__package__, "_context", build))
+    monkeypatch.setattr(boosting, "_kernel", load_kernel(haar.__package__, "_boosting", build))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def test_haar_features_are_differences_of_box_means(rng):
+    volume, features = random_volume(rng), haar.HaarFeatures.random(60, haar.REACH, rng)
+    indices = np.array([[0, 0, 0], [8, 13, 16], [4, 2, 9]])
+    values = features.values(haar.IntegralImages(volume), volume.grid.point_at(indices))
+    channels = [
+        np.pad(c, haar.REACH, "edge") for c in (volume.array, haar.gradient_magnitude(volume.array))
+    ]
+    for feature, point in np.ndindex(values.shape):
+        first, second = (
+            channels[features.channels[feature]][tuple(map(slice, *box))].mean()
+            for box in features.boxes[feature] + indices[point] + haar.REACH
+        )
+        assert values[feature, point] == pytest.approx(
+            first - features.paired[feature] * second, abs=0.01
+        )
+
+
+def test_tree_walks_and_votes_match_the_training_partition(rng):
+    volume, features = random_volume(rng), haar.HaarFeatures.random(30, 6, rng)
+    integrals, points = haar.IntegralImages(volume), volume.grid.points().reshape(-1, 3)
+    values = features.values(integrals, points).T
+    grown = [context_trees.grow_tree(values, points, rng) for _ in range(context_trees.TREES)]
+    splits, thresholds, leaves = map(np.array, zip(*grown, strict=True))
+    offsets = rng.uniform(0, 4, (1, 10, 1024, 4)).astype(np.float16)
+    trees = context_trees.ContextTrees(features, splits, thresholds, offsets)
+    assert np.array_equal(trees.leaves(integrals, points), leaves)
+
+    grid = volume.grid.respaced(3.0)
+    cast = offsets[0, np.arange(10)[:, None], leaves].astype(float)
+    edges = [np.append(grid.centres(axis) - 1.5, grid.high[axis]) for axis in range(3)]
+    expected, _ = np.histogramdd(
+        (points + cast[..., :3]).reshape(-1, 3), edges, weights=cast[..., 3].ravel()
+    )
+    votes = trees.votes(0, points, leaves, grid, 1.0).array
+    assert np.abs(votes - expected).sum() < 1e-3 * expected.sum()
+
+
+def test_a_leaf_stores_its_mean_offset_and_ignores_unknown_ones():
+    offsets = np.array([[1, 2, 3]] * 3 + [[3, 2, 1]] * 3 + [[np.nan] * 3], np.float32)
+    votes = context_trees.leaf_votes(np.zeros(7, np.int32), offsets, 10)
+    assert votes[0, :3].tolist() == [2, 2, 2]
+    assert votes[0, 3] > 0.9 and not votes[1:, 3].any()
+
+
+def test_the_best_split_matches_an_exhaustive_search(rng):
+    bins, leaf = rng.integers(0, 32, (6, 400), np.uint8), rng.integers(0, 4, 400, np.uint8)
+    slopes = np.column_stack([rng.normal(size=400), rng.random(400)]).astype(np.float32)
+
+    def gain(split):
+        cells = 2 * leaf + (bins[split[0]] > split[1])
+        gradient, curvature = (np.bincount(cells, column, 8) for column in slopes.T)
+        return (gradient**2 / (curvature + 2)).sum()
+
+    found = boosting._kernel.best_split(bins, np.arange(6, dtype=np.int32), leaf, 4, slopes, 2)
+    assert found == max(np.ndindex(6, 31), key=gain)
+
+
+def test_the_boosting_tree_learns_a_ring_and_matches_a_plain_walk(rng):
+    values = rng.normal(size=(5, 9000)).astype(np.float32)
+    positive = np.abs(np.hypot(values[0], values[1]) - 1) < 0.2
+    tree = boosting.train_boosting_tree(values[:, :6000], positive[:6000], 16, rng)
+    unseen = np.ascontiguousarray(values[:, 6000:])
+
+    def plain(node):
+        answers = unseen[node.features] > node.thresholds[..., None]
+        leaves = (answers * np.array([8, 4, 2, 1])[:, None]).sum(axis=1)
+        yes = 1 / (1 + np.exp(-np.take_along_axis(node.leaves, leaves, 1).sum(axis=0)))
+        no_side, yes_side = (
+            plain(b) if b else s for b, s in zip(node.branches, node.shares, strict=True)
+        )
+        return (1 - yes) * no_side + yes * yes_side
+
+    assert any(tree.branches)
+    assert np.abs(tree.probability(unseen) - plain(tree)).max() < 1e-5
+    assert np.mean((tree.probability(unseen) > 0.5) == positive[6000:]) > 0.9

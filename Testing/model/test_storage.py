@@ -1,0 +1,67 @@
+import json
+import re
+import zipfile
+
+import numpy as np
+import pytest
+
+import MultiOrganSegLib as mos
+from MultiOrganSegLib.model.storage import fingerprint
+from Testing.fuzzing import fuzz_dataset_json, fuzz_markups, fuzz_model, rezipped
+
+SHIPPED = mos.shipped_models()
+
+
+def test_all_three_models_ship():
+    assert list(SHIPPED) == ["prostate-mr", "abdomen-mr", "headneck-ct"]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_model_is_small_credited_measured_and_anonymous(name):
+    path, about = SHIPPED[name], mos.load_model(name).about
+    assert path.stat().st_size <= 15e6
+    assert about.name == name and about.credits and about.accuracy
+    licence = path.with_suffix(".LICENSE.txt").read_text()
+    assert about.terms and all(terms in licence for terms in about.terms)
+    manifest = zipfile.ZipFile(path).read("manifest.json").decode()
+    assert not re.search(r"promise12_|msd_\d|chaos_\d|openkbp_\d|\.nii", manifest)
+
+
+def test_a_model_survives_saving(pelvis_model, tmp_path):
+    mos.save_model(pelvis_model, tmp_path / "前立腺.mosm")
+    assert fingerprint(mos.load_model(tmp_path / "前立腺.mosm")) == fingerprint(pelvis_model)
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    content, path = bytearray(SHIPPED["prostate-mr"].read_bytes()), tmp_path / "m.mosm"
+    content[len(content) // 2] ^= 1
+    for damaged in (b"", content[:5000], content):
+        path.write_bytes(damaged)
+        with pytest.raises(mos.InputError, match=r"m\.mosm: not a model, or damaged"):
+            mos.load_model(path)
+    rezipped(path, json.dumps({"format": "mosm", "version": 2}), b"")
+    with pytest.raises(mos.InputError, match="newer"):
+        mos.load_model(path)
+
+
+def test_an_index_out_of_range_never_reaches_a_kernel(tmp_path):
+    model = mos.load_model()
+    faces = model.shapes[0].shape.faces
+    object.__setattr__(model.shapes[0].shape, "faces", np.full_like(faces, 1 << 20))
+    mos.save_model(model, tmp_path / "m.mosm")
+    with pytest.raises(mos.InputError, match="faces must lie between"):
+        mos.load_model(tmp_path / "m.mosm")
+
+
+@pytest.mark.parametrize("manifest", [" " * (17 << 20), "[" * 100_000], ids=["large", "deep"])
+def test_a_file_cannot_expand_or_nest_without_limit(tmp_path, manifest):
+    rezipped(tmp_path / "m.mosm", manifest, b"")
+    with pytest.raises(mos.InputError, match=r"over the limit|recursion"):
+        mos.load_model(tmp_path / "m.mosm")
+
+
+@pytest.mark.parametrize(
+    "fuzz, trials", [(fuzz_model, 40), (fuzz_dataset_json, 600), (fuzz_markups, 600)]
+)
+def test_mutated_files_work_or_are_refused(fuzz, trials, tmp_path):
+    assert {fuzz(tmp_path, np.random.default_rng(seed)) for seed in range(trials)} == {True, False}
