@@ -80,13 +80,17 @@ def read_dataset(path: Path, pixels: bool = False) -> Dataset:
 def read_image_header(path: Path) -> Dataset | None:
     """Return the header of a scanner's image, or None for any other file."""
     if not is_dicom(path):
+        require(path.suffix.lower() != ".dcm", f"{path}: is not DICOM, or is cut short")
         return None
     header = read_dataset(path)
     with dicom_errors(path):
         if "Rows" in header and "BitsAllocated" in header:
             return None if text_of(header, "Modality") in _NOT_SCANS else header
         kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-        whole = "Image Storage" not in kind.name if kind else header.preamble is None
+        if kind:
+            whole = len(header) > 0 and "Image Storage" not in kind.name
+        else:
+            whole = header.preamble is None
     require(whole, f"{path}: damaged or cut short (its header ends early)")
     return None
 

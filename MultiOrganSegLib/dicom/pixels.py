@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from pydicom.dataset import FileMetaDataset
 
 from ..arrays import Array
 from ..errors import require
+from ..imaging.io import require_size
 from .geometry import Stack
 from .headers import dicom_errors, frame_count, read_dataset, text_of
 
@@ -29,15 +31,36 @@ def _decoded_by_gdcm(dataset: Dataset) -> Array:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "pixels.dcm"
         bare.save_as(path, enforce_file_format=True)
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+        try:
+            return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+        except RuntimeError as error:
+            raise ValueError("the JPEG data is damaged") from error
 
 
-def stored_frames(path: Path, dataset: Dataset) -> Array:
+def _stored_frames(path: Path, dataset: Dataset) -> Array:
     """Return a file's stored values, by frame, row and column."""
     syntax = dataset.file_meta.TransferSyntaxUID
     with dicom_errors(path, f"its pixels, stored as {syntax.name}, cannot be decoded"):
         values = _decoded_by_gdcm(dataset) if syntax in _LEFT_TO_GDCM else dataset.pixel_array
         return values.reshape(frame_count(dataset), dataset.Rows, dataset.Columns)
+
+
+def frame_reader(path: Path, dataset: Dataset) -> Callable[[int], Array]:
+    """Return a function that gives a frame's stored values by its index."""
+    rows, columns, count = dataset.Rows, dataset.Columns, frame_count(dataset)
+    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
+        require_size(path, (columns, rows, count))
+        return _stored_frames(path, dataset).__getitem__
+    # Unpacked all at once, a SEG of a hundred organs would take gigabytes.
+    packed, bits = np.frombuffer(dataset.PixelData, np.uint8), rows * columns
+    require(8 * len(packed) >= bits * count, f"{path}: cut short; some of its frames are missing")
+
+    def unpacked(index: int) -> Array:
+        start, skip = divmod(index * bits, 8)
+        values = np.unpackbits(packed[start : start + bits // 8 + 2], bitorder="little")
+        return values[skip : skip + bits].reshape(rows, columns)
+
+    return unpacked
 
 
 def read_voxels(stack: Stack) -> Array:
@@ -51,9 +74,9 @@ def read_voxels(stack: Stack) -> Array:
         slices_in[frame.path].append((number, frame))
     voxels: Array = np.empty(stack.shape, np.int16)
     for path, slices in slices_in.items():
-        stored = stored_frames(path, read_dataset(path, pixels=True))
+        stored = frame_reader(path, read_dataset(path, pixels=True))
         for number, frame in slices:
-            values = stored[frame.index]
+            values = stored(frame.index)
             slope, intercept = frame.number("RescaleSlope", 1), frame.number("RescaleIntercept")
             require(slope != 0, f"{path}: its RescaleSlope is zero")
             if (slope, intercept) != (1, 0):
