@@ -10,3 +10,50 @@ if(SKBUILD)
   endif()
   return()
 endif()
+
+# Slicer's own packages need C++, although nothing here does.
+enable_language(CXX)
+
+# tools/build_extension.py reads these too.
+set(EXTENSION_CATEGORY "Segmentation")
+set(EXTENSION_CONTRIBUTORS "The MultiOrganSeg contributors")
+set(EXTENSION_DESCRIPTION "Segments the prostate and its zones, and other organs, in MR and CT, and learns from your corrections. Research software, not a medical device.")
+set(EXTENSION_DEPENDS "NA")
+set(EXTENSION_STATUS "Beta")
+
+# Slicer's catalogue wants addresses; whoever publishes the extension gives its own.
+set(MultiOrganSeg_URL "file://${CMAKE_CURRENT_SOURCE_DIR}" CACHE STRING "Where the files are published")
+set(EXTENSION_HOMEPAGE "${MultiOrganSeg_URL}/README.md")
+set(EXTENSION_ICONURL "${MultiOrganSeg_URL}/Resources/Icons/MultiOrganSeg.png")
+set(EXTENSION_SCREENSHOTURLS "${MultiOrganSeg_URL}/docs/panel.png")
+set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
+set(EXTENSION_README_FILE "${CMAKE_CURRENT_SOURCE_DIR}/README.md")
+
+find_package(Slicer REQUIRED)
+include(${Slicer_USE_FILE})
+
+add_subdirectory(MultiOrganSeg)
+
+# The library and the resources go beside the module's file.
+file(GLOB_RECURSE library CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" MultiOrganSegLib/*.py)
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
+  Resources/* MultiOrganSegLib/*.html MultiOrganSegLib/*.css MultiOrganSegLib/*.js)
+slicerMacroBuildScriptedModule(NAME MultiOrganSegLib SCRIPTS ${library} RESOURCES ${resources})
+
+# Any Python from 3.11 on that has Cython will do: the kernels use the stable ABI.
+set(KERNEL_DESTINATION "${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}/MultiOrganSegLib")
+add_subdirectory(MultiOrganSegLib)
+
+# Slicer also runs an extension from its build tree, so each kernel is built into its package.
+get_directory_property(kernels DIRECTORY MultiOrganSegLib BUILDSYSTEM_TARGETS)
+foreach(kernel IN LISTS kernels)
+  string(REGEX REPLACE "_[^_]+$" ".pyx" source "${kernel}")
+  file(GLOB source RELATIVE "${PROJECT_SOURCE_DIR}" "MultiOrganSegLib/*/${source}")
+  get_filename_component(package "${source}" DIRECTORY)
+  # The generator expression stops Visual Studio from adding a folder per configuration.
+  set_target_properties(${kernel} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+    "$<1:${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/${package}>")
+endforeach()
+
+include(${Slicer_EXTENSION_GENERATE_CONFIG})
+include(${Slicer_EXTENSION_CPACK})

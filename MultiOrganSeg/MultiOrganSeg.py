@@ -1,0 +1,113 @@
+"""Registers the module with Slicer. The work is in the MultiOrganSegSlicer package."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+# The library is beside this file in a packaged extension, and beside its folder in a checkout.
+_HERE = Path(__file__).resolve().parent
+for _folder in (_HERE, _HERE if (_HERE / "MultiOrganSegLib").is_dir() else _HERE.parent):
+    if str(_folder) not in sys.path:
+        sys.path.append(str(_folder))
+
+from MultiOrganSegSlicer import installation  # noqa: E402
+from MultiOrganSegSlicer.logic import SceneLogic  # noqa: E402
+from MultiOrganSegSlicer.panel.panel import Panel  # noqa: E402
+
+
+class MultiOrganSeg(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("MultiOrganSeg")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
+        parent.dependencies = ["Segmentations", "SegmentEditor", "Terminologies", "Markups"]
+        parent.contributors = ["The MultiOrganSeg contributors"]
+        parent.icon = qt.QIcon(str(installation.ICON))
+        parent.helpText = _(
+            "Segments the prostate and its zones, and other organs, in MR and CT. Choose a volume "
+            "and press Apply. Judge the result under <b>Check</b>; edit it under <b>Correct</b>, "
+            "where the rest is recomputed around your edits; and train on your own cases under "
+            "<b>Teach</b>. The central gland is the transition and central zones together."
+            "<p>This is research software, not a medical device.</p>"
+        )
+        parent.acknowledgementText = _(
+            "Built on the landmark and shape method of Lay et al., and the coupled level set "
+            "appearance model of Toth et al. Each model's details credit the data that it was "
+            "trained on, and give its terms of use."
+        )
+        slicer.app.connect("startupCompleted()", load_terminology)
+
+
+def load_terminology() -> None:
+    """Slicer's own terminologies lack the zones of the prostate."""
+    slicer.modules.terminologies.logic().LoadTerminologyFromFile(str(installation.TERMINOLOGY))
+
+
+class MultiOrganSegLogic(SceneLogic, ScriptedLoadableModuleLogic):
+    """For scripts: node = MultiOrganSegLogic().segment(volume), then update(node)."""
+
+    def __init__(self) -> None:
+        ScriptedLoadableModuleLogic.__init__(self)
+        data = Path(slicer.app.slicerUserSettingsFilePath).parent / "MultiOrganSeg"
+        SceneLogic.__init__(self, slicer.mrmlScene, data)
+
+
+class MultiOrganSegWidget(ScriptedLoadableModuleWidget):
+    panel: Panel | None = None
+
+    def setup(self) -> None:
+        super().setup()
+        if problem := installation.missing_binary():
+            label = qt.QLabel()
+            label.textFormat = qt.Qt.PlainText
+            label.textInteractionFlags = qt.Qt.TextSelectableByMouse
+            label.wordWrap, label.text = True, problem
+            self.layout.addWidget(label)
+            self.layout.addStretch(1)
+            return
+        # A module that is added while Slicer runs never sees the end of startup.
+        load_terminology()
+        self.logic = MultiOrganSegLogic()
+        self.panel = Panel(self.logic, self.logic.getParameterNode)
+        self.layout.addWidget(self.panel.widget)
+
+    def enter(self) -> None:
+        if self.panel:
+            self.panel.enter()
+
+    def exit(self) -> None:
+        if self.panel:
+            self.panel.exit()
+
+    def cleanup(self) -> None:
+        if self.panel:
+            self.panel.close()
+
+
+class MultiOrganSegTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        self.test_segment_correct_and_update()
+
+    def test_segment_correct_and_update(self) -> None:
+        problem = installation.missing_binary()
+        self.assertIsNone(problem, problem)
+        from MultiOrganSegSlicer.self_test import segment_correct_and_update
+
+        logic = MultiOrganSegLogic()
+        self.delayDisplay(_("Segmenting a synthetic scan"))
+        try:
+            segment_correct_and_update(logic)
+        finally:
+            logic.close()
+        self.delayDisplay(_("Test passed"))

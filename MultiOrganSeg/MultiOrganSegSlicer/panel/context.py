@@ -1,0 +1,80 @@
+"""What the panel's sections share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+
+from MultiOrganSegLib.errors import InputError
+
+from ..logic import SceneLogic
+from ..scene import overlays, views
+from ..scene.case import Case
+from ..scene.parameters import Parameters
+from ..scene.volumes import Node
+from .runner import Runner
+
+
+class Context:
+    def __init__(self, ui: Any, logic: SceneLogic, parameter_node: Callable[[], Node]) -> None:
+        self.ui, self.logic, self.scene = ui, logic, logic.scene
+        self._parameter_node = parameter_node
+        self.refreshing = False
+        self.refresh_timer = qt.QTimer()
+        self.refresh_timer.setSingleShot(True)
+        self.runner = Runner(ui.progressBar, ui.cancelButton, ui.messageLabel, self.refresh_soon)
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self._parameter_node())
+
+    @property
+    def case(self) -> Case | None:
+        return Case.of(self.parameters.segmentation)
+
+    def refresh_soon(self, *event: object) -> None:
+        """Bring the widgets up to date, once for any number of changes."""
+        self.refresh_timer.start(0)
+
+    def on(self, widget: Any, signal: str, action: Callable[..., object]) -> None:
+        """Connect what the user does, and not what a refresh or a loading scene does."""
+
+        def act(*values: object) -> None:
+            if not (self.refreshing or self.scene.IsBatchProcessing()):
+                try:
+                    action(*values)
+                except (InputError, OSError) as error:
+                    self.runner.fail(error)
+                self.refresh_soon()
+
+        widget.connect(signal, act)
+
+    def bind(self, widget: Any, signal: str, setting: str) -> None:
+        self.on(widget, signal, lambda value: setattr(self.parameters, setting, value))
+
+    def select_volume(self, volume: Node) -> None:
+        parameters = self.parameters
+        if volume is not parameters.volume:
+            parameters.volume, parameters.reference = volume, None
+            latest = Case.latest_of(volume) if volume else None
+            self.select_segmentation(latest.node if latest else None)
+            if volume:
+                views.show_volume(volume)
+
+    def select_segmentation(self, node: Node) -> None:
+        """Show this segmentation in place of the last, and take up its volume and model."""
+        parameters, previous = self.parameters, self.case
+        if node is parameters.segmentation:
+            return
+        if previous:
+            for overlay in overlays.OVERLAYS:
+                overlays.hide(previous, overlay)
+            previous.node.SetDisplayVisibility(False)
+        parameters.segmentation = node
+        if node:
+            node.SetDisplayVisibility(True)
+        if case := self.case:
+            if case.volume is not parameters.volume:
+                parameters.volume, parameters.reference = case.volume, None
+                views.centre_on(node, case.volume)
+            parameters.model, parameters.model_chosen_for = case.record.model, case.volume

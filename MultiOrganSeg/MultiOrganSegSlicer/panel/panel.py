@@ -1,0 +1,103 @@
+"""Puts the sections together, and keeps them in step with the scene."""
+
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+from vtkmodules.vtkCommonCore import vtkCommand
+
+from ..installation import PANEL
+from ..logic import SceneLogic
+from ..scene.volumes import Node
+from .checking import Checking
+from .choice import Choice
+from .context import Context
+from .correcting import Correcting
+from .teaching import Teaching
+
+
+class Panel:
+    def __init__(self, logic: SceneLogic, parameter_node: Callable[[], Node]) -> None:
+        self.widget = slicer.util.loadUI(str(PANEL))
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self.context = Context(self.ui, logic, parameter_node)
+        self._choice = Choice(self.context)
+        self._checking = Checking(self.context)
+        self._correcting = Correcting(self.context, self._choice, self._checking.renew_overlays)
+        self.teaching = Teaching(self.context, self._choice)
+        self._entered = False
+        self._observed: list[Any] = []
+        self._observers = slicer.util.VTKObservationMixin()
+        self.context.refresh_timer.connect("timeout()", self.refresh)
+        self.context.refreshing = True
+        for name in (
+            "volumeSelector",
+            "segmentationSelector",
+            "referenceSelector",
+            "segmentEditor",
+        ):
+            getattr(self.ui, name).setMRMLScene(logic.scene)
+        self.context.refreshing = False
+
+    def enter(self) -> None:
+        self._entered = True
+        self.refresh()
+        self._correcting.set_editing(True)
+
+    def exit(self) -> None:
+        """Leave the views to other modules. Runs and training go on."""
+        self._entered = False
+        self._correcting.set_editing(False)
+
+    def close(self) -> None:
+        self.exit()
+        self._observers.removeObservers()
+        self.context.runner.cancel()
+        self.teaching.runner.cancel()
+        self.context.logic.close()
+
+    def _on_scene_closing(self, *event: object) -> None:
+        self._correcting.detach()
+        # The worker holds a copy of the scan. A job under way stops by itself, and says why.
+        if self.context.runner.idle:
+            self.context.logic.close()
+
+    def _observe(self) -> None:
+        context, scene, edits = self.context, self.context.scene, slicer.vtkSegmentation
+        parameters, soon, edited = (
+            context.parameters,
+            context.refresh_soon,
+            self._correcting.note_edit,
+        )
+        red = scene.GetSingletonNode("Red", "vtkMRMLSliceNode")
+        nodes = [parameters.node, parameters.segmentation, red]
+        if nodes == self._observed:
+            return
+        self._observed = nodes
+        self._observers.removeObservers()
+        for subject, event, action in (
+            (scene, scene.StartCloseEvent, self._on_scene_closing),
+            (scene, scene.EndBatchProcessEvent, soon),
+            (scene, scene.NodeAddedEvent, soon),
+            (scene, scene.NodeRemovedEvent, soon),
+            (parameters.node, vtkCommand.ModifiedEvent, soon),
+            (parameters.segmentation, edits.SourceRepresentationModified, edited),
+            (parameters.segmentation, edits.SegmentModified, edited),
+            (parameters.segmentation, edits.SegmentAdded, soon),
+            (parameters.segmentation, edits.SegmentRemoved, soon),
+            (red, vtkCommand.ModifiedEvent, self._checking.follow_scan),
+        ):
+            if subject:
+                self._observers.addObserver(subject, event, action)
+
+    def refresh(self) -> None:
+        context = self.context
+        if not self._entered or context.refreshing or context.scene.IsBatchProcessing():
+            return
+        context.refreshing = True
+        try:
+            self._observe()
+            for section in (self._choice, self._checking, self._correcting, self.teaching):
+                section.refresh()
+        finally:
+            context.refreshing = False

@@ -1,0 +1,1 @@
+"""Reads and writes MRML nodes. Nothing here needs Qt."""

@@ -1,0 +1,122 @@
+"""What helps to judge a case: its uncertainty, its reconstruction and its landmarks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import slicer
+from vtkmodules.vtkCommonDataModel import vtkImageData
+
+from MultiOrganSegLib.errors import require
+
+from ..i18n import tr as _
+from ..worker.messages import Crop
+from . import views
+from .case import Case
+from .volumes import Node, fill, ijk_to_ras
+
+UNCERTAINTY, RECONSTRUCTION, LANDMARKS = "uncertainty", "reconstruction", "landmarks"
+OVERLAYS = (UNCERTAINTY, RECONSTRUCTION, LANDMARKS)
+_LAYOUT_BEFORE = "MultiOrganSeg.LayoutBefore"
+
+
+def _map(case: Case, role: str, crop: Crop, colours: str) -> Node:
+    """Return a volume node that holds a crop of values from 0 to 1."""
+    require(crop.array.size, _("Nothing was found, so there is nothing to show."))
+    node, matrix = case.ensure_companion(role, "vtkMRMLScalarVolumeNode"), ijk_to_ras(case.volume)
+    matrix[:, 3] = matrix @ [*crop.start, 1]
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(matrix))
+    node.SetAndObserveImageData(fill(vtkImageData(), crop.array))
+    node.SetAndObserveTransformNodeID(case.volume.GetTransformNodeID())
+    if not node.GetDisplayNode():
+        node.CreateDefaultDisplayNodes()
+        display = node.GetDisplayNode()
+        display.SetAndObserveColorNodeID(colours)
+        display.AutoWindowLevelOff()
+        display.SetWindowLevelMinMax(0, 1)
+        display.SetThreshold(0.15, 2)
+        display.SetApplyThreshold(role == UNCERTAINTY)
+    return node
+
+
+def _show_uncertainty(case: Case, crop: Crop) -> None:
+    node = _map(case, UNCERTAINTY, crop, "vtkMRMLColorTableNodeIron")
+    for composite in views.composites(case.scene):
+        composite.SetForegroundVolumeID(node.GetID())
+        composite.SetForegroundOpacity(0.6)
+
+
+def _view(scene: Any, name: str, kind: str = "vtkMRMLSliceNode") -> Node:
+    return scene.GetSingletonNode(name, kind)
+
+
+def follow_scan(scene: Any) -> None:
+    """Give the reconstruction's view the slice and the zoom of the scan's."""
+    scan, twin = _view(scene, "Red"), _view(scene, "Yellow")
+    (width, height, depth), (columns, rows, _slices) = scan.GetFieldOfView(), scan.GetDimensions()
+    own_columns, own_rows, _slices = twin.GetDimensions()
+    twin.GetSliceToRAS().DeepCopy(scan.GetSliceToRAS())
+    twin.SetXYZOrigin(*scan.GetXYZOrigin())
+    twin.SetFieldOfView(width * own_columns / columns, height * own_rows / rows, depth)
+    twin.UpdateMatrices()
+
+
+def _show_reconstruction(case: Case, crop: Crop) -> None:
+    node = _map(case, RECONSTRUCTION, crop, "vtkMRMLColorTableNodeGrey")
+    layout = case.scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+    if not (layout and _view(case.scene, "Yellow")):
+        return
+    if not is_shown(case, RECONSTRUCTION):
+        node.SetAttribute(_LAYOUT_BEFORE, str(layout.GetViewArrangement()))
+    # This layout holds the red and the yellow view.
+    layout.SetViewArrangement(layout.SlicerLayoutSideBySideView)
+    _view(case.scene, "Yellow", "vtkMRMLSliceCompositeNode").SetBackgroundVolumeID(node.GetID())
+    follow_scan(case.scene)
+
+
+def _show_landmarks(case: Case, points: Mapping[str, Sequence[float]]) -> None:
+    node = case.ensure_companion(LANDMARKS, "vtkMRMLMarkupsFiducialNode")
+    node.SetAndObserveTransformNodeID(case.volume.GetTransformNodeID())
+    node.CreateDefaultDisplayNodes()
+    with slicer.util.NodeModify(node):
+        node.RemoveAllControlPoints()
+        for name, point in points.items():
+            node.AddControlPoint(*point, name)
+        node.SetLocked(True)
+    node.GetDisplayNode().SetPointLabelsVisibility(False)
+    node.GetDisplayNode().SetVisibility(True)
+
+
+def show(case: Case, overlay: str, data: Any) -> None:
+    if overlay == LANDMARKS:
+        _show_landmarks(case, data)
+    else:
+        (_show_uncertainty if overlay == UNCERTAINTY else _show_reconstruction)(case, data)
+
+
+def is_shown(case: Case, overlay: str) -> bool:
+    if not (node := case.companion(overlay)):
+        return False
+    if overlay == LANDMARKS:
+        return bool(node.GetDisplayVisibility())
+    return any(
+        node.GetID() in (composite.GetForegroundVolumeID(), composite.GetBackgroundVolumeID())
+        for composite in views.composites(case.scene)
+    )
+
+
+def hide(case: Case, overlay: str) -> None:
+    if not is_shown(case, overlay):
+        return
+    node = case.companion(overlay)
+    if overlay == LANDMARKS:
+        node.SetDisplayVisibility(False)
+    for composite in views.composites(case.scene):
+        if composite.GetForegroundVolumeID() == node.GetID():
+            composite.SetForegroundVolumeID(None)
+        if composite.GetBackgroundVolumeID() == node.GetID():
+            composite.SetBackgroundVolumeID(case.volume.GetID())
+    if before := node.GetAttribute(_LAYOUT_BEFORE):
+        case.scene.GetFirstNodeByClass("vtkMRMLLayoutNode").SetViewArrangement(int(before))
+        twin = _view(case.scene, "Yellow")
+        twin.SetOrientationToSagittal()
+        twin.RotateToVolumePlane(case.volume)

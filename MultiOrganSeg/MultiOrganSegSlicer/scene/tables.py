@@ -1,0 +1,83 @@
+"""A case's numbers, as rows for the panel and as table nodes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vtkmodules.vtkCommonCore import vtkDoubleArray, vtkStringArray
+
+from ..i18n import tr as _
+from .case import Case
+from .segments import shown_name
+
+GLAND = "prostate"
+
+
+def _status(values: Mapping[str, Any]) -> str:
+    if values["status"] == "absent":
+        return _("not found")
+    if values["status"] == "cut":
+        return _("cut by the scan's edge")
+    return _("corrected") if values["known"] else _("automatic")
+
+
+def structure_rows(measurements: Mapping[str, Any]) -> list[tuple[str, float, float, str]]:
+    """Return each structure's name, volume, confidence (NaN if it has none) and status."""
+    return [
+        (
+            shown_name(name),
+            values["volume_ml"],
+            math.nan if values["confidence"] is None else values["confidence"],
+            _status(values),
+        )
+        for name, values in measurements["structures"].items()
+    ]
+
+
+def gland_rows(gland: Mapping[str, Any]) -> list[tuple[str, float, str]]:
+    diameters = gland["diameters_mm"]
+    rows = [
+        (_("Segmented volume"), gland["segmented_volume_ml"], "mL"),
+        (_("Ellipsoid volume"), gland["ellipsoid_volume_ml"], "mL"),
+        (_("Anteroposterior diameter"), diameters["anteroposterior"], "mm"),
+        (_("Longitudinal diameter"), diameters["longitudinal"], "mm"),
+        (_("Transverse diameter"), diameters["transverse"], "mm"),
+        (_("PSA"), gland["psa_ng_ml"], "ng/mL"),
+        (_("PSA density, by segmented volume"), gland["psa_density_ng_ml_cc"], "ng/mL/cc"),
+    ]
+    return [row for row in rows if row[1] is not None]
+
+
+def comparison_rows(scores: Mapping[str, Any]) -> list[tuple[str, float, float, float]]:
+    return [
+        (shown_name(name), score["dice"], score["mean_distance_mm"], score["hd95_mm"])
+        for name, score in scores.items()
+    ]
+
+
+def _write(case: Case, role: str, titles: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    node = case.ensure_companion(role, "vtkMRMLTableNode")
+    node.RemoveAllColumns()
+    for title, values in zip(titles, zip(*rows, strict=True), strict=False):
+        column: Any = vtkStringArray() if isinstance(values[0], str) else vtkDoubleArray()
+        column.SetName(title)
+        for value in values:
+            column.InsertNextValue(value if isinstance(value, str) else round(value, 3))
+        node.AddColumn(column)
+    node.SetUseColumnTitleAsColumnHeader(True)
+    # Each run rewrites the table, so nothing must be typed into it.
+    node.SetLocked(True)
+
+
+def write_measurements(case: Case) -> None:
+    measurements = case.record.measurements
+    titles = [_("Structure"), _("Volume (mL)"), _("Confidence"), _("Status")]
+    _write(case, "volumes", titles, structure_rows(measurements))
+    if GLAND in measurements:
+        titles = [_("Measurement"), _("Value"), _("Unit")]
+        _write(case, "PI-RADS", titles, gland_rows(measurements[GLAND]))
+
+
+def write_comparison(case: Case, scores: Mapping[str, Mapping[str, float]]) -> None:
+    titles = [_("Structure"), _("Dice"), _("Mean distance (mm)"), _("95% Hausdorff (mm)")]
+    _write(case, "comparison", titles, comparison_rows(scores))

@@ -1,0 +1,112 @@
+"""Volume nodes: their geometry, and handing their voxels to the worker."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+from MultiOrganSegLib.arrays import Array
+from MultiOrganSegLib.errors import require
+
+from ..i18n import tr as _
+from ..jobs import Steps
+from ..worker.client import Worker
+from ..worker.messages import VOXELS, ScanHeader
+
+Node = Any
+"""An MRML node. Slicer's classes carry no type information."""
+
+_BYTES_PER_STEP = 16 << 20
+_PSA = "MultiOrganSeg.PSA"
+
+
+def nodes_of(scene: Any, kind: str) -> list[Node]:
+    return [scene.GetNthNodeByClass(n, kind) for n in range(scene.GetNumberOfNodesByClass(kind))]
+
+
+def ijk_to_ras(volume: Node) -> Array:
+    matrix = vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return np.asarray(slicer.util.arrayFromVTKMatrix(matrix))
+
+
+def _ijk_to_world(volume: Node) -> Array | None:
+    transform, matrix = volume.GetParentTransformNode(), vtkMatrix4x4()
+    if transform:
+        if not transform.IsTransformToWorldLinear():
+            return None
+        transform.GetMatrixTransformToWorld(matrix)
+    return np.asarray(slicer.util.arrayFromVTKMatrix(matrix) @ ijk_to_ras(volume))
+
+
+def to_world(node: Node, ras: Any) -> list[float]:
+    world = [0.0, 0.0, 0.0]
+    node.TransformPointToWorld(list(ras), world)
+    return world
+
+
+def voxels_of(image: Any) -> Array:
+    """Return a view of a VTK image, indexed [k, j, i]."""
+    return np.reshape(vtk_to_numpy(image.GetPointData().GetScalars()), image.GetDimensions()[::-1])
+
+
+def fill(image: Any, array: Array, start: tuple[int, ...] = (0, 0, 0)) -> Any:
+    """Give a VTK image a copy of an array that is indexed [k, j, i], and return it."""
+    ends = zip(start, array.shape[::-1], strict=True)
+    image.SetExtent([end for first, length in ends for end in (first, first + length - 1)])
+    image.GetPointData().SetScalars(numpy_to_vtk(array.ravel(), deep=True))
+    return image
+
+
+def version(volume: Node) -> tuple[object, ...]:
+    """Return a value that changes with the node's voxels or their positions."""
+    image = volume.GetImageData()
+    return (image and image.GetMTime(), ijk_to_ras(volume).tobytes())
+
+
+def psa_of(volume: Node) -> float | None:
+    text = volume.GetAttribute(_PSA)
+    return float(text) if text else None
+
+
+def set_psa(volume: Node, psa: float | None) -> None:
+    """Keep the PSA with the scan, so that it never carries over to another patient."""
+    volume.SetAttribute(_PSA, None if psa is None else repr(float(psa)))
+
+
+def _modality(volume: Node) -> str | None:
+    hierarchy = volume.GetScene().GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(volume)
+    name = slicer.vtkMRMLSubjectHierarchyConstants.GetDICOMSeriesModalityAttributeName()
+    return (item and hierarchy.GetItemAttribute(item, name)) or None
+
+
+def send(volume: Node, worker: Worker) -> Steps[None]:
+    """Make this the worker's scan, unless it already is."""
+    image, name = volume.GetImageData(), volume.GetName()
+    require(
+        image and image.GetPointData().GetScalars(), _("{name} holds no image.").format(name=name)
+    )
+    require(
+        image.GetNumberOfScalarComponents() == 1,
+        _("{name} holds colours or vectors, not one value per voxel.").format(name=name),
+    )
+    world, modality, child = _ijk_to_world(volume), _modality(volume), worker.child()
+    key = (version(volume), world is not None and world.tobytes(), modality, name)
+    if child.scan_key == key:
+        return
+    child.scan_key, array, path = None, voxels_of(image), child.folder / VOXELS
+    depth = max(1, _BYTES_PER_STEP // array[0].nbytes)
+    try:
+        with path.open("wb") as file:
+            for first in range(0, len(array), depth):
+                if first:
+                    yield 0.0, _("Reading the volume")
+                file.write(array[first : first + depth].data)
+        header = ScanHeader(name, array.shape, array.dtype.str, ijk_to_ras(volume), world, modality)
+        yield from worker.call("load_scan", header)
+    finally:
+        path.unlink(missing_ok=True)
+    child.scan_key = key

@@ -1,0 +1,1 @@
+"""The child process that does the work, and the way Slicer talks to it."""

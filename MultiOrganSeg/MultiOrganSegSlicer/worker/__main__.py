@@ -1,0 +1,58 @@
+"""The worker process: answers one request for each line on its input, until that closes."""
+
+import json
+import os
+import queue
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+
+def _listen(descriptor: int, bell: queue.SimpleQueue[None], folder: Path) -> None:
+    while os.read(descriptor, 1):
+        bell.put(None)
+    # Slicer is gone, perhaps by a crash, so nobody else will clean up.
+    shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def main() -> None:
+    setup = json.loads(os.environ["MULTIORGANSEG_WORKER"])
+    folder = Path(setup["folder"])
+    sys.path[:0] = setup["paths"]
+    # On Windows, loading a library hangs while another thread reads the standard input.
+    descriptor = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(descriptor, bell, folder), daemon=True).start()
+
+    from MultiOrganSegLib.errors import InputError
+
+    from .messages import PROGRESS, REPLY, REQUEST, WorkerError, collect, post
+    from .service import Service
+
+    def report(fraction: float, step: str) -> None:
+        with (folder / PROGRESS).open("a") as file:
+            file.write(json.dumps([float(fraction), step]) + "\n")
+
+    service = Service(folder, report)
+    while True:
+        bell.get()
+        name, arguments = collect(folder / REQUEST)
+        try:
+            reply = getattr(service, name)(*arguments)
+        except (InputError, OSError) as error:
+            reply = error
+        except Exception as error:
+            traceback.print_exc()
+            reply = WorkerError(f"{type(error).__name__}: {error}")
+        post(folder / REPLY, reply)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Slicer's end of the worker: starts it, asks it things without blocking, and ends it."""
+
+import json
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from MultiOrganSegLib.errors import require
+
+from ..i18n import tr as _
+from ..installation import LIBRARY_FOLDER, MODULE_FOLDER, missing_binary
+from ..jobs import Steps
+from .messages import OUTPUT, PROGRESS, REPLY, REQUEST, WorkerError, collect, post
+
+_LOG = logging.getLogger("MultiOrganSeg")
+_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+
+
+def _end(process: subprocess.Popen[bytes], folder: Path) -> None:
+    """End the whole tree: PythonSlicer is only a launcher, and the worker may have run pip."""
+    if sys.platform == "win32":
+        if process.poll() is None:
+            command = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
+            subprocess.run(command, capture_output=True, creationflags=_NO_WINDOW, check=False)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    if process.stdin:
+        process.stdin.close()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class Child:
+    """One worker process and its private folder. Both go when this does, or when Slicer exits."""
+
+    def __init__(self, packages: Sequence[Path]) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="MultiOrganSeg-"))
+        self.scan_key: object = None
+        """Names the scan that the process holds."""
+        self._read = {OUTPUT: 0, PROGRESS: 0}
+        self._last_output: deque[str] = deque(maxlen=4)
+        # As JSON, paths are ASCII, and pass through any launcher unharmed.
+        setup = {"folder": str(self.folder), "paths": [*map(str, (LIBRARY_FOLDER, *packages))]}
+        (self.folder / PROGRESS).touch()
+        try:
+            with (self.folder / OUTPUT).open("ab") as output:
+                self.process = subprocess.Popen(
+                    # In Slicer, sys.executable may be the application itself.
+                    [shutil.which("PythonSlicer") or sys.executable, "-u", "-m", __package__],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    cwd=MODULE_FOLDER,
+                    env=os.environ | {"MULTIORGANSEG_WORKER": json.dumps(setup)},
+                    start_new_session=True,
+                    creationflags=_NO_WINDOW,
+                )
+        except OSError:
+            shutil.rmtree(self.folder)
+            raise
+        self.end = weakref.finalize(self, _end, self.process, self.folder)
+
+    def _new_lines(self, name: str) -> list[str]:
+        with (self.folder / name).open("rb") as file:
+            file.seek(self._read[name])
+            whole = b"".join(file.read().rpartition(b"\n")[:2])
+        self._read[name] += len(whole)
+        return whole.decode(errors="replace").splitlines()
+
+    def ask(self, request: tuple[str, tuple[Any, ...]]) -> Steps[Any]:
+        post(self.folder / REQUEST, request)
+        assert self.process.stdin
+        with suppress(OSError):  # A dead worker is reported below.
+            self.process.stdin.write(b"\n")
+        while True:
+            status, answered = self.process.poll(), (self.folder / REPLY).exists()
+            for line in self._new_lines(OUTPUT):
+                self._last_output.append(line)
+                _LOG.info("%s", line)
+            news = self._new_lines(PROGRESS)
+            if answered:
+                return collect(self.folder / REPLY)
+            if status is not None:
+                message = _(
+                    "The worker process stopped unexpectedly (exit status {status}), perhaps for "
+                    "lack of memory. Nothing in the scene was changed."
+                ).format(status=status)
+                raise WorkerError("\n".join([message, *self._last_output]))
+            yield tuple(json.loads(news[-1])) if news else None
+
+
+class Worker:
+    """Keeps a child warm between calls, and replaces one that has ended."""
+
+    def __init__(self, packages: Sequence[Path] = ()) -> None:
+        self._packages = packages
+        self._child: Child | None = None
+        self._busy = False
+
+    def child(self) -> Child:
+        """Return the live child, starting one if need be."""
+        if self._child is None or self._child.process.poll() is not None:
+            self.stop()
+            problem = missing_binary()
+            require(not problem, str(problem))
+            self._child = Child(self._packages)
+        return self._child
+
+    def stop(self) -> None:
+        if self._child:
+            self._child.end()
+        self._child = None
+
+    def call(self, name: str, *arguments: Any) -> Steps[Any]:
+        """Run a method of the worker's Service. Abandoning the steps ends the process."""
+        require(not self._busy, _("Another run is in progress."))
+        child, self._busy = self.child(), True
+        try:
+            reply = yield from child.ask((name, arguments))
+        except BaseException:
+            self.stop()
+            raise
+        finally:
+            self._busy = False
+        if isinstance(reply, Exception):
+            raise reply
+        return reply

@@ -1,0 +1,52 @@
+"""Makes docs/panel.png from the synthetic scan: python -m Testing.extension.picture [FILE]"""
+
+import sys
+from pathlib import Path
+
+from PIL import Image, ImageQt
+
+import MultiOrganSegLib as mos
+
+from .standins import application
+from .standins.rendering import SliceView, ThreeDView
+
+_VIEW = 400
+
+
+def views_of(scene):
+    """Return the views in the order of Slicer's four-up layout."""
+    red, green, yellow = (SliceView(scene, name, _VIEW) for name in ("Red", "Green", "Yellow"))
+    return [red, ThreeDView(scene, _VIEW), green, yellow]
+
+
+def screenshot(window, views):
+    panel = ImageQt.fromqpixmap(window.frame.grab())
+    picture = Image.new("RGB", (panel.width + 2 * _VIEW, 2 * _VIEW), "white")
+    picture.paste(panel)
+    for index, view in enumerate(views):
+        corner = (panel.width + index % 2 * _VIEW, index // 2 * _VIEW)
+        picture.paste(Image.fromarray(view.picture()), corner)
+    return picture
+
+
+def main(path):
+    views = views_of(application.start())
+    window = application.Window()
+    from MultiOrganSegSlicer.self_test import add_volume
+
+    add_volume(mos.synthetic_scan()[0], "Synthetic T2")
+    window.settle()
+    window.click("applyButton")
+    window["psaSpinBox"].setValue(6.2)
+    window.settle()
+    # From the side and behind, both zones are in sight.
+    application.start().camera.GetCamera().Azimuth(105)
+    application.start().camera.GetCamera().Elevation(15)
+    screenshot(window, views).save(path, optimize=True)
+    window.close()
+    for view in views:
+        view.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[2] / "docs" / "panel.png")
