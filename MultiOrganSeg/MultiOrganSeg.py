@@ -71,7 +71,7 @@ class MultiOrganSegWidget(ScriptedLoadableModuleWidget):
         if problem := installation.missing_binary():
             label = qt.QLabel()
             label.textFormat = qt.Qt.PlainText
-            label.textInteractionFlags = qt.Qt.TextSelectableByMouse
+            label.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
             label.wordWrap, label.text = True, problem
             self.layout.addWidget(label)
             self.layout.addStretch(1)

@@ -1,4 +1,4 @@
-"""Builds the archive that a stock Slicer installs, with the kernels and models for this platform."""
+"""Builds the archive that a stock Slicer installs, with the models and this platform's kernels."""
 
 import argparse
 import re

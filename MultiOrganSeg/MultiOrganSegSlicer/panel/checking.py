@@ -173,10 +173,10 @@ class Checking:
             for overlay, box in self._boxes.items():
                 box.checked = overlays.is_shown(case, overlay)
         key, scores = self._compared
-        rows = tables.comparison_rows(scores if key == self._comparison_key(case) else {})
+        scored = tables.comparison_rows(scores if key == self._comparison_key(case) else {})
         _fill(
             ui.comparisonTable,
-            [(n, _number(d, 3), _number(m, 1), _number(h, 1)) for n, d, m, h in rows],
+            [(n, _number(d, 3), _number(m, 1), _number(h, 1)) for n, d, m, h in scored],
         )
         ui.compareButton.enabled = context.parameters.reference not in (None, case.node)
         ui.acceptButton.checked, ui.rejectButton.checked = (

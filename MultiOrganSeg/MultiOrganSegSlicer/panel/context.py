@@ -55,7 +55,8 @@ class Context:
     def select_volume(self, volume: Node) -> None:
         parameters = self.parameters
         if volume is not parameters.volume:
-            parameters.volume, parameters.reference = volume, None
+            parameters.volume = volume
+            parameters.reference = parameters.model_chosen_for = None
             latest = Case.latest_of(volume) if volume else None
             self.select_segmentation(latest.node if latest else None)
             if volume:

@@ -60,6 +60,10 @@ class Correcting:
         self._attached = None
         self._editor.setSegmentationNode(None)
 
+    def close(self) -> None:
+        self._pause.stop()
+        self.detach()
+
     def _attach(self, node: Node, volume: Node) -> None:
         settings = self._editor_node()
         if self._editor.mrmlSegmentEditorNode() is not settings:

@@ -54,6 +54,8 @@ class Panel:
         self._observers.removeObservers()
         self.context.runner.cancel()
         self.teaching.runner.cancel()
+        self.context.refresh_timer.stop()
+        self._correcting.close()
         self.context.logic.close()
 
     def _on_scene_closing(self, *event: object) -> None:

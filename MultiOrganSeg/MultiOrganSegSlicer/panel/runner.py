@@ -103,7 +103,9 @@ class Runner:
                     return
                 task.done(task.job.value)
         except Exception as error:
-            self.fail(error)
+            # Nobody waits for an unseen job, so it may give up without a word.
+            if task.title or not isinstance(error, InputError):
+                self.fail(error)
         finally:
             self._advancing = False
         self._tasks = [other for other in self._tasks if other is not task]

@@ -64,6 +64,7 @@ class Case:
         node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
         node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetSliceIntersectionThickness(2)
         hierarchy = scene.GetSubjectHierarchyNode()
         if (beside := hierarchy.GetItemByDataNode(volume)) and hierarchy.GetItemByDataNode(node):
             # Under the scan's study, Slicer can export it as DICOM.
@@ -164,7 +165,7 @@ class Case:
     def _style(self, key: str, has_parts: bool) -> None:
         """Keep the scan readable under the segments, and parts visible within their organ."""
         display = self.node.GetDisplayNode()
-        display.SetSegmentOpacity2DFill(key, 0.1 if has_parts else 0.35)
+        display.SetSegmentOpacity2DFill(key, 0.1 if has_parts else 0.25)
         display.SetSegmentOpacity3D(key, 0.2 if has_parts else 1.0)
 
     def _judged(self) -> str:

@@ -38,7 +38,7 @@ def to_models(node: Node) -> list[Node]:
         key = node.GetSegmentation().GetSegmentIdBySegment(segment)
         model.GetDisplayNode().SetColor(segment.GetColor())
         model.GetDisplayNode().SetOpacity(node.GetDisplayNode().GetSegmentOpacity3D(key))
-        hierarchy.CreateItem(folder, model)
+        hierarchy.SetItemParent(hierarchy.GetItemByDataNode(model), folder)
         models.append(model)
     return models
 

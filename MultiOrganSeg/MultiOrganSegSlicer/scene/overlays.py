@@ -33,7 +33,7 @@ def _map(case: Case, role: str, crop: Crop, colours: str) -> Node:
         display.SetAndObserveColorNodeID(colours)
         display.AutoWindowLevelOff()
         display.SetWindowLevelMinMax(0, 1)
-        display.SetThreshold(0.15, 2)
+        display.SetThreshold(0.3, 2)
         display.SetApplyThreshold(role == UNCERTAINTY)
     return node
 
@@ -42,7 +42,7 @@ def _show_uncertainty(case: Case, crop: Crop) -> None:
     node = _map(case, UNCERTAINTY, crop, "vtkMRMLColorTableNodeIron")
     for composite in views.composites(case.scene):
         composite.SetForegroundVolumeID(node.GetID())
-        composite.SetForegroundOpacity(0.6)
+        composite.SetForegroundOpacity(0.3)
 
 
 def _view(scene: Any, name: str, kind: str = "vtkMRMLSliceNode") -> Node:
@@ -82,8 +82,13 @@ def _show_landmarks(case: Case, points: Mapping[str, Sequence[float]]) -> None:
         for name, point in points.items():
             node.AddControlPoint(*point, name)
         node.SetLocked(True)
-    node.GetDisplayNode().SetPointLabelsVisibility(False)
-    node.GetDisplayNode().SetVisibility(True)
+    display = node.GetDisplayNode()
+    display.SetSelectedColor(0.2, 0.9, 1.0)
+    display.SetPointLabelsVisibility(False)
+    # Few landmarks lie in any one slice, and most are under a surface in 3D.
+    display.SetSliceProjection(True)
+    display.SetOccludedVisibility(True)
+    display.SetVisibility(True)
 
 
 def show(case: Case, overlay: str, data: Any) -> None:
@@ -119,4 +124,4 @@ def hide(case: Case, overlay: str) -> None:
         case.scene.GetFirstNodeByClass("vtkMRMLLayoutNode").SetViewArrangement(int(before))
         twin = _view(case.scene, "Yellow")
         twin.SetOrientationToSagittal()
-        twin.RotateToVolumePlane(case.volume)
+        views.align(twin, case.volume)

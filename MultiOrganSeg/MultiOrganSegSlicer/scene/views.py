@@ -26,6 +26,13 @@ def show_volume(volume: Node) -> None:
         composite.SetBackgroundVolumeID(volume.GetID())
 
 
+def align(view: Node, volume: Node) -> None:
+    """Painting on slices that cut an oblique scan at an angle leaves stripes."""
+    transform = volume.GetParentTransformNode()
+    if not transform or transform.IsTransformToWorldLinear():
+        view.RotateToVolumePlane(volume)
+
+
 def jump_to(volume: Node, ras: Sequence[float] | Array) -> None:
     """Centre the slices on the voxel nearest to a point in the volume's own space."""
     matrix = ijk_to_ras(volume)
@@ -46,8 +53,7 @@ def centre_on(segmentation: Node, volume: Node) -> None:
         return
     size = float((high - low).max())
     for view in nodes_of(scene, "vtkMRMLSliceNode"):
-        # Painting on slices that cut an oblique scan at an angle leaves stripes.
-        view.RotateToVolumePlane(volume)
+        align(view, volume)
         width, height, depth = view.GetFieldOfView()
         zoom = min(_CONTEXT * size, size + 80) / min(width, height)
         view.SetFieldOfView(width * zoom, height * zoom, depth)

@@ -25,6 +25,8 @@ def main() -> None:
     setup = json.loads(os.environ["MULTIORGANSEG_WORKER"])
     folder = Path(setup["folder"])
     sys.path[:0] = setup["paths"]
+    # The library has its own threads, and those of BLAS would only spin against them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # On Windows, loading a library hangs while another thread reads the standard input.
     descriptor = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -63,7 +63,7 @@ class NodeScan:
         # Each of the grid's axes runs along one of K, J and I, forwards or backwards.
         steps = (self._lps_to_ijk[:3, :3] @ grid.axes * grid.spacing)[::-1]
         order = np.abs(steps).argmax(axis=1)
-        backwards = np.flatnonzero(steps[range(3), order] < 0).tolist()
+        backwards = tuple(np.flatnonzero(steps[range(3), order] < 0).tolist())
         array = np.flip(volume.array.transpose(order), backwards)
         return Crop(np.ascontiguousarray(array), tuple(start.tolist()))
 

@@ -60,7 +60,7 @@ class Crop:
         return Crop(self.array[box[::-1]], tuple(low.tolist()))
 
     def tight(self) -> "Crop":
-        rows = self.array.any(axis=2)
+        rows = np.asarray(self.array.any(axis=2))
         if not rows.any():
             return Crop()
         used = [np.flatnonzero(a) for a in (self.array.any((0, 1)), rows.any(0), rows.any(1))]

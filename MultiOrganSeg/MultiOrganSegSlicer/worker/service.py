@@ -1,4 +1,4 @@
-"""What the worker can be asked to do. It keeps the scan, its models and their work between calls."""
+"""What the worker can be asked to do. It keeps the scan and the work on it between calls."""
 
 import re
 from dataclasses import asdict, replace

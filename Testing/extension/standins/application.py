@@ -1,7 +1,8 @@
 """The application object and the scripted module classes, and a window to open the module in."""
 
 import importlib.util
-import os
+import shutil
+import subprocess
 import sys
 import time
 import unittest
@@ -9,8 +10,10 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
+import shiboken6
 import slicer
 from PySide6 import QtCore, QtWidgets
+from PySide6.QtTest import QTest
 
 from . import pythonqt
 from .scene import Scene
@@ -77,13 +80,20 @@ def _confirm(text):
     return pythonqt.dialog_answers.pop(0)
 
 
+def _display_options():
+    """Use an X server of our own, which ends with its last client, or else no screen at all."""
+    if not shutil.which("Xvfb"):
+        return ["-platform", "offscreen"]
+    command = ["Xvfb", "-displayfd", "1", "-terminate", "-nolisten", "tcp"]
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    return ["-platform", "xcb", "-display", f":{int(server.stdout.readline())}"]
+
+
 @cache
 def start():
     """Complete slicer-core into something that a module can be loaded in, and return its scene."""
-    if not os.environ.get("DISPLAY"):
-        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     scene = Scene()
-    scene.application = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["Slicer"])
+    scene.application = QtWidgets.QApplication(["Slicer", *_display_options()])
     scene.application.setOrganizationName("Slicer")
     QtCore.QSettings.setDefaultFormat(QtCore.QSettings.IniFormat)
     QtCore.QSettings.setPath(
@@ -95,8 +105,9 @@ def start():
     _add_module("ScriptedLoadableModule", **{kind.__name__: kind for kind in classes})
     _add_module("i18n", tr=lambda text: text, translate=lambda context, text: text)
     slicer.app = pythonqt.wrap(_App())
-    terminologies = SimpleNamespace(logic=lambda: scene.modules["Terminologies"])
-    slicer.modules = SimpleNamespace(terminologies=terminologies)
+    slicer.modules = SimpleNamespace()
+    for name, logic in scene.modules.items():
+        setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
     slicer.util.confirmOkCancelDisplay = _confirm
     return scene
 
@@ -150,8 +161,6 @@ class Window:
         self.run_until(lambda: all(runner.idle for runner in runners) and not timer.active)
 
     def click(self, name, wait=True):
-        from PySide6.QtTest import QTest
-
         widget = self[name]
         self.run_until(lambda: True)
         assert widget.isVisible() and widget.isEnabled(), f"{name} cannot be clicked"
@@ -167,4 +176,4 @@ class Window:
 
     def close(self):
         self.module.cleanup()
-        self.frame.close()
+        shiboken6.delete(self.frame)

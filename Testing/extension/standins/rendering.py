@@ -68,7 +68,7 @@ class ThreeDView(_View):
     def __init__(self, scene, size=400):
         node = scene.three_d
         factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
-        managers = ["SegmentationsDisplayableManager3D"]
+        managers = ["SegmentationsDisplayableManager3D", "MarkupsDisplayableManager"]
         super().__init__(scene, node, factory, managers, size)
         self.camera = scene.camera
         self.renderer.SetUseDepthPeeling(node.GetUseDepthPeeling())

@@ -3,7 +3,8 @@
 import tempfile
 
 import slicer
-from vtkmodules.vtkCommonCore import vtkObject
+from vtkmodules.util.misc import calldata_type
+from vtkmodules.vtkCommonCore import VTK_OBJECT, vtkObject
 
 SLICE_VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
 _MODULES = {
@@ -23,6 +24,11 @@ class Scene:
         self.logic = slicer.vtkSlicerApplicationLogic()
         self.logic.SetMRMLScene(self.mrml)
         self.logic.SetTemporaryPath(self.folder.name)
+        transfers, cache = slicer.vtkDataIOManager(), slicer.vtkCacheManager()
+        cache.SetRemoteCacheDirectory(f"{self.folder.name}/cache")
+        transfers.SetCacheManager(cache)
+        self.mrml.SetCacheManager(cache)
+        self.mrml.SetDataIOManager(transfers)
         self.modules, self.slices = {}, {}
         # The wheel lacks the application's colour and terminology files, and says so at length.
         vtkObject.GlobalWarningDisplayOff()
@@ -48,6 +54,23 @@ class Scene:
         self.camera = slicer.vtkMRMLCameraNode()
         self.camera.SetLayoutName(self.three_d.GetLayoutName())
         self.mrml.AddNode(self.camera)
+        self.mrml.AddObserver(self.mrml.NodeAddedEvent, self._file_in_hierarchy)
+        self.mrml.AddObserver(self.mrml.NodeAboutToBeRemovedEvent, self._drop_from_hierarchy)
+
+    @calldata_type(VTK_OBJECT)
+    def _file_in_hierarchy(self, scene, event, node):
+        """The application's plugins do this for every data node."""
+        data = node.IsA("vtkMRMLDisplayableNode") and not node.GetHideFromEditors()
+        if data and not scene.IsBatchProcessing():
+            hierarchy = scene.GetSubjectHierarchyNode()
+            hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+    @calldata_type(VTK_OBJECT)
+    def _drop_from_hierarchy(self, scene, event, node):
+        if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing():
+            hierarchy = scene.GetSubjectHierarchyNode()
+            if item := hierarchy.GetItemByDataNode(node):
+                hierarchy.RemoveItem(item, False, False)
 
     def clear(self):
         vtkObject.GlobalWarningDisplayOff()

@@ -2,11 +2,11 @@
 
 import itertools
 
-import numpy as np
 import slicer
 from PySide6 import QtWidgets
 from PySide6.QtCore import Property, Qt, QTimer, Signal
-from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from ..helpers import paint
 
 _serial = itertools.count()
 
@@ -72,7 +72,8 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setMRMLScene(self, scene):
         self.mrml_scene = scene
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-            scene.AddObserver(event, self.list_nodes)
+            observer = scene.AddObserver(event, self.list_nodes)
+            self.destroyed.connect(lambda *_, tag=observer: scene.RemoveObserver(tag))
         self.list_nodes()
 
     def list_nodes(self, *event):
@@ -168,16 +169,8 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
         self.has_shortcuts = False
 
     def paint_voxels(self, voxels, erase=False):
-        """Do what a stroke of Paint or Erase does, with a mask on the volume's grid."""
-        logic = self.editor_logic
-        logic.SaveStateForUndo()
-        logic.ResetModifierLabelmapToDefault()
-        stroke = logic.GetModifierLabelmap()
-        vtk_to_numpy(stroke.GetPointData().GetScalars())[:] = np.ravel(voxels)
-        stroke.Modified()
-        mode = logic.ModificationModeRemove if erase else logic.ModificationModeAdd
-        node, key = self.segmentationNode(), self.currentSegmentID()
-        logic.ModifySegmentByLabelmap(node, key, stroke, mode, True, False)
+        self.editor_logic.SaveStateForUndo()
+        paint(self.editor_logic, voxels, erase)
 
 
 WIDGETS = {

@@ -1,0 +1,66 @@
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "MultiOrganSeg"))
+
+
+@pytest.fixture
+def app(capfd):
+    """The stand-in application, with an empty scene. Nothing may reach Slicer's error log."""
+    from Testing.extension.standins import application, pythonqt
+
+    started = application.start()
+    yield started
+    started.clear()
+    pythonqt.dialog_answers.clear()
+    application.questions.clear()
+    application.QtCore.QSettings().clear()
+    # Neither VTK's errors nor an exception in a slot or an observer would fail a test by itself.
+    complaints = re.findall(r"(?s)Traceback.*|(?:ERR|WARN)\|[^\n]*", capfd.readouterr().err)
+    assert not complaints, "\n".join(complaints)[:2000]
+
+
+@pytest.fixture(scope="session")
+def warm_logic():
+    from Testing.extension.standins import application
+
+    logic = application.load_module()[0].MultiOrganSegLogic()
+    yield logic
+    logic.close()
+
+
+@pytest.fixture
+def logic(app, warm_logic):
+    return warm_logic
+
+
+@pytest.fixture
+def volume(app, synthetic):
+    """The synthetic scan, tilted and off centre."""
+    from MultiOrganSegSlicer.self_test import add_volume
+
+    from Testing.extension.helpers import tilted
+
+    return add_volume(tilted(synthetic[0]), "T2")
+
+
+@pytest.fixture
+def window(app):
+    from Testing.extension.standins import application
+
+    opened = application.Window()
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def foreign_folder(tmp_path, monkeypatch):
+    """A folder with a name that is not ASCII, which is also the temporary folder."""
+    folder = tmp_path / "Müller Fälle" / "前立腺"
+    folder.mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder

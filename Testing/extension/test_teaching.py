@@ -1,0 +1,134 @@
+"""Collecting cases, and training on them from the panel."""
+
+import importlib.util
+import os
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from MultiOrganSegSlicer.scene.case import Case
+
+import MultiOrganSegLib as mos
+from MultiOrganSegLib.training import collect
+from MultiOrganSegLib.training.cohort import read_cohort
+from Testing.extension import helpers
+from Testing.extension.standins import application, pythonqt
+
+
+def add(folder, result, modality="MR", scan=None):
+    scan = result.scan.image if scan is None else scan
+    return collect.add_case(folder, scan, result.masks, result.model.anatomy, modality)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def dataset(tmp_path, synthetic_result):
+    for _ in range(3):
+        add(tmp_path / "data", synthetic_result)
+    return tmp_path / "data"
+
+
+def test_cases_read_back_and_none_is_replaced(dataset, synthetic_result):
+    (dataset / "images" / "case002.nrrd").rename(dataset / "images" / "CASE002_0000.nrrd")
+    before, named = contents(dataset), sitk.Image(synthetic_result.scan.image)
+    named.SetMetaData("PatientName", "Anonymous^Name")
+    assert add(dataset, synthetic_result, scan=named) == "case004"
+    assert before.items() < contents(dataset).items()
+    assert b"Anonymous" not in (dataset / "images" / "case004.nrrd").read_bytes()
+    cohort = read_cohort(dataset)
+    assert cohort.anatomy.family("prostate") == synthetic_result.model.anatomy.names
+    for name, expected in synthetic_result.masks.items():
+        assert np.array_equal(cohort.surveys[-1].masks[name].array, expected.array)
+
+
+def test_a_case_that_cannot_be_added_leaves_nothing(
+    dataset, synthetic_result, pelvis_folder, tmp_path, monkeypatch
+):
+    before = contents(dataset)
+    with pytest.raises(mos.InputError, match="is for MR scans"):
+        add(dataset, synthetic_result, "CT")
+    other = shutil.copytree(pelvis_folder, tmp_path / "other")
+    with pytest.raises(mos.InputError, match="does not name"):
+        add(other, synthetic_result, "CT")
+    (other / "dataset.json").unlink()
+    with pytest.raises(mos.InputError, match=r"no dataset\.json"):
+        add(other, synthetic_result)
+
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(collect, "write_segmentation", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        add(dataset, synthetic_result)
+    assert contents(dataset) == before
+
+
+def test_only_an_updated_case_that_is_not_rejected_is_added(logic, volume, tmp_path):
+    node = logic.segment(volume)
+    Case(node).verdict = "rejected"
+    with pytest.raises(mos.InputError, match="rejected"):
+        logic.start_add_case(node, tmp_path)
+    helpers.edit(node, "Prostate", volume, helpers.bulge(helpers.mask(node, "Prostate", volume)))
+    with pytest.raises(mos.InputError, match="Update it first"):
+        logic.start_add_case(node, tmp_path)
+    logic.start_add_case(logic.update(node), tmp_path).wait()
+    stored = read_cohort(tmp_path).surveys[0].masks["prostate"]
+    assert stored.array.sum() == helpers.mask(node, "Prostate", volume).sum()
+
+
+def test_fine_tuning_from_the_panel_can_be_cancelled_or_finish(window, volume, dataset, tmp_path):
+    window.click("applyButton")
+    window.open_tab("teachTab")
+    pythonqt.dialog_answers += [dataset, tmp_path / "stopped.mosm", tmp_path / "mine.mosm"]
+    window.click("datasetButton")
+    window.click("addCaseButton")
+    assert window["messageLabel"].text() == "Added to the data set as case004."
+
+    window.click("trainButton", wait=False)
+    window.run_until(lambda: window["trainingBar"].value() > 0)
+    assert window["applyButton"].isEnabled()
+    window.click("trainingCancelButton")
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+    window["minutesSpinBox"].setValue(0.1)
+    window.click("trainButton")
+    assert window["trainingLabel"].text().startswith("Saved mine.mosm")
+    assert window["modelComboBox"].findText("mine (MR)") >= 0
+    assert not application.questions
+
+
+def test_pytorch_is_installed_only_if_asked_and_apart_from_slicers_packages(
+    window, dataset, tmp_path, monkeypatch
+):
+    logic, find_spec = window.module.logic, importlib.util.find_spec
+    logic.pytorch_folder = tmp_path / "settings" / "pytorch"
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda n: None if n == "torch" else find_spec(n)
+    )
+    wheels = tmp_path / "wheels"
+    wheels.mkdir()
+    for key, value in (("NO_INDEX", "1"), ("FIND_LINKS", wheels), ("CONFIG_FILE", os.devnull)):
+        monkeypatch.setenv(f"PIP_{key}", str(value))
+    window["datasetLineEdit"].setText(str(dataset))
+    window.open_tab("teachTab")
+
+    pythonqt.dialog_answers += [False, True, tmp_path / "mine.mosm"]
+    window.click("trainButton")
+    assert "needs PyTorch" in application.questions[0] and not (tmp_path / "settings").exists()
+    window.click("trainButton")
+    assert "PyTorch could not be installed" in window["trainingLabel"].text()
+    assert not logic.has_pytorch() and window["trainButton"].isEnabled()
+
+    with zipfile.ZipFile(wheels / "torch-9.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("torch/__init__.py", "")
+        fields = "Metadata-Version: 2.1\nName: torch\nVersion: 9.0\n"
+        wheel.writestr("torch-9.0.dist-info/METADATA", fields)
+        wheel.writestr("torch-9.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("torch-9.0.dist-info/RECORD", "")
+    logic.start_install_pytorch().wait()
+    assert logic.has_pytorch() and (logic.pytorch_folder / "torch" / "__init__.py").exists()

@@ -1,0 +1,113 @@
+"""The child process: it ends when it should, and its end never harms the scene."""
+
+import logging
+import signal
+import stat
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import slicer
+from MultiOrganSegSlicer.logic import SceneLogic
+from MultiOrganSegSlicer.scene import volumes
+from MultiOrganSegSlicer.worker.messages import WorkerError
+
+import MultiOrganSegLib as mos
+from Testing.extension import helpers
+from Testing.extension.standins.application import CHECKOUT_MODULE
+
+
+@pytest.fixture
+def own_logic(app, tmp_path):
+    logic = SceneLogic(app.mrml, tmp_path)
+    yield logic
+    logic.close()
+
+
+def has_ended(pid):
+    for _ in range(500):
+        try:
+            if Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
+                return True
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_the_worker_stays_warm_and_keeps_no_copy_on_disk(logic, volume, monkeypatch):
+    monkeypatch.setattr(volumes, "_BYTES_PER_STEP", 1 << 20)
+    steps = []
+    first = logic.segment(volume, progress=lambda fraction, step: steps.append(step))
+    child = logic.worker.child()
+    assert logic.segment(volume) is not first and logic.worker.child() is child
+    assert steps.count("Reading the volume") == 3 and len({*steps}) > 2
+    assert stat.S_IMODE(child.folder.stat().st_mode) == 0o700
+    assert sum(path.stat().st_size for path in child.folder.iterdir()) < 100_000
+
+
+def test_cancel_ends_the_launcher_and_its_child(own_logic, volume, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", helpers.launcher(tmp_path))
+    child, before, family = own_logic.worker.child(), helpers.data_nodes(), []
+
+    def cancel(fraction, step):
+        pid = child.process.pid
+        family.extend([pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()])
+        raise mos.Cancelled
+
+    with pytest.raises(mos.Cancelled):
+        own_logic.segment(volume, progress=cancel)
+    assert len(family) == 2 and all(map(has_ended, family))
+    assert not child.folder.exists() and helpers.data_nodes() == before
+
+
+def test_a_killed_worker_is_reported_and_replaced(logic, volume):
+    child, before = logic.worker.child(), helpers.data_nodes()
+    with pytest.raises(WorkerError, match="stopped unexpectedly"):
+        logic.segment(volume, progress=lambda *_: child.process.send_signal(signal.SIGKILL))
+    assert not child.folder.exists() and helpers.data_nodes() == before
+    helpers.assert_sound(logic.segment(volume), volume)
+
+
+def test_the_worker_cleans_up_after_a_slicer_that_crashed():
+    script = (
+        "import os; from MultiOrganSegSlicer.worker.client import Worker\n"
+        "child = Worker().child(); print(child.process.pid, child.folder, flush=True); os._exit(1)"
+    )
+    crash = subprocess.run(
+        [sys.executable, "-c", script], cwd=CHECKOUT_MODULE.parent, capture_output=True, text=True
+    )
+    pid, folder = crash.stdout.strip().split(maxsplit=1)
+    assert has_ended(pid) and not Path(folder).exists()
+
+
+def test_a_deleted_or_changed_node_stops_the_run(app, logic, volume):
+    node = logic.segment(volume)
+    helpers.edit(node, helpers.GLAND, volume, helpers.bulge(helpers.mask(node, "Prostate", volume)))
+    with pytest.raises(mos.InputError, match="T2 prostate-mr was deleted"):
+        logic.update(node, progress=lambda *_: node.GetScene() and app.mrml.RemoveNode(node))
+    before = helpers.data_nodes()
+    with pytest.raises(mos.InputError, match="T2 changed during the run"):
+        logic.segment(volume, progress=lambda *_: slicer.util.arrayFromVolumeModified(volume))
+    assert helpers.data_nodes() == before
+
+
+def test_foreign_paths_and_output_that_is_not_utf8(
+    app, own_logic, volume, foreign_folder, monkeypatch, caplog
+):
+    monkeypatch.setenv("PATH", helpers.launcher(foreign_folder, r"printf 'Gr\374n\n'"))
+    model = foreign_folder / "Größe; 100%.mosm"
+    model.write_bytes(mos.shipped_models()["prostate-mr"].read_bytes())
+    volume.SetName('Müller "前立腺" <b>')
+    with caplog.at_level(logging.INFO):
+        node = own_logic.segment(volume, model)
+    assert "Gr\N{REPLACEMENT CHARACTER}n" in caplog.messages
+    assert own_logic.worker.child().folder.parent == foreign_folder
+    own_logic.start_report(node, foreign_folder / "Bericht ü.html").wait()
+    assert own_logic.start_add_case(node, foreign_folder / "データ").wait() == "case001"
+    helpers.save_and_reload(app, foreign_folder / "Fall ü.mrb")
+    node = app.mrml.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+    assert own_logic.update(node) is node
+    assert {"Bericht ü.html", "データ"} < {path.name for path in foreign_folder.iterdir()}
