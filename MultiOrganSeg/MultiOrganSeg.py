@@ -19,7 +19,7 @@ from slicer.ScriptedLoadableModule import (
 _HERE = Path(__file__).resolve().parent
 for _folder in (_HERE, _HERE if (_HERE / "MultiOrganSegLib").is_dir() else _HERE.parent):
     if str(_folder) not in sys.path:
-        sys.path.append(str(_folder))
+        sys.path.insert(0, str(_folder))
 
 from MultiOrganSegSlicer import installation  # noqa: E402
 from MultiOrganSegSlicer.logic import SceneLogic  # noqa: E402

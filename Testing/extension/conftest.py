@@ -21,6 +21,8 @@ def app(capfd):
     application.QtCore.QSettings().clear()
     # Neither VTK's errors nor an exception in a slot or an observer would fail a test by itself.
     complaints = re.findall(r"(?s)Traceback.*|(?:ERR|WARN)\|[^\n]*", capfd.readouterr().err)
+    # Slicer says this of any saved scene whose views are oblique.
+    complaints = [text for text in complaints if "orientation preset name: Reformat" not in text]
     assert not complaints, "\n".join(complaints)[:2000]
 
 

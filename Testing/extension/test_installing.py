@@ -139,5 +139,6 @@ def test_the_terminology_file_is_the_librarys_table(app):
     for name in (*terminology.TYPES, *(f"left_{kind}" for kind in terminology.PAIRED)):
         structure, entry = terminology.named_structure(name, 1), slicer.vtkSlicerTerminologyEntry()
         assert logic.DeserializeTerminologyEntry(terminology.terminology_entry(structure), entry)
+        assert logic.UpdateEntryFromLoadedTerminologies(entry, ["MultiOrganSeg"], [])
         found = entry.GetTypeModifierObject() if structure.laterality else entry.GetTypeObject()
         assert tuple(found.GetRecommendedDisplayRGBValue()) == structure.colour

@@ -177,9 +177,13 @@ class Service:
 
     def write_report(self, run: Run, path: str, crops: dict[str, Crop], psa: float | None) -> None:
         result = self._run(run)[0]
+        # Saving a scene rounds its geometry, so a new run may differ from it by a few voxels.
+        shown = self._masks({name: drawn.crop for name, drawn in run.drawn.items()})
         for name, finding in result.findings.items():
-            same = self._node.crop(finding.mask).tight().digest == run.drawn[name].crop.digest
-            require(same, "The model's answer has changed since the last run. Update it first.")
+            alike = compare(finding.mask, shown[name]).dice > 0.9
+            require(alike, "The model has changed since the last run. Update the result first.")
+        findings = {name: replace(f, mask=shown[name]) for name, f in result.findings.items()}
+        result = replace(result, findings=findings)
         mos.write_report(result, path, reference=self._reference(run.model, crops) or None, psa=psa)
 
     def add_case(self, run: Run, dataset: str) -> str:

@@ -129,6 +129,7 @@ class Window:
     """The module's panel, open in a window."""
 
     def __init__(self, path=CHECKOUT_MODULE):
+        start()
         self.frame = QtWidgets.QWidget()
         QtWidgets.QVBoxLayout(self.frame).setContentsMargins(0, 0, 0, 0)
         self.module = load_module(path)[0].MultiOrganSegWidget(pythonqt.wrap(self.frame))

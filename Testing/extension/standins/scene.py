@@ -1,5 +1,6 @@
 """A real MRML scene, with the logics and view nodes that the application would give it."""
 
+import atexit
 import tempfile
 
 import slicer
@@ -56,6 +57,15 @@ class Scene:
         self.mrml.AddNode(self.camera)
         self.mrml.AddObserver(self.mrml.NodeAddedEvent, self._file_in_hierarchy)
         self.mrml.AddObserver(self.mrml.NodeAboutToBeRemovedEvent, self._drop_from_hierarchy)
+        atexit.register(self._shut_down)
+
+    def _shut_down(self):
+        """Python would free these in any order, and they would call into each other's remains."""
+        self.clear()
+        vtkObject.GlobalWarningDisplayOff()
+        for logic in (*self.slices.values(), self.layout, *self.modules.values()):
+            logic.SetMRMLScene(None)
+        self.folder.cleanup()
 
     @calldata_type(VTK_OBJECT)
     def _file_in_hierarchy(self, scene, event, node):
