@@ -30,7 +30,7 @@ TYPES: dict[str, tuple[Code, tuple[int, int, int]]] = {
     "bladder": (Code("SCT", "89837001", "Bladder"), (222, 154, 132)),
     "rectum": (Code("SCT", "34402009", "Rectum"), (50, 125, 205)),
     "femoral_head": (Code("SCT", "2812003", "Head of femur"), (241, 214, 145)),
-    "brainstem": (Code("SCT", "15926001", "Brainstem"), (88, 106, 215)),
+    "brainstem": (Code("SCT", "119238007", "Brain stem"), (88, 106, 215)),
     "spinal_cord": (Code("SCT", "2748008", "Spinal cord"), (244, 214, 49)),
     "parotid": (Code("SCT", "45289007", "Parotid gland"), (70, 163, 117)),
     "esophagus": (Code("SCT", "32849002", "Esophagus"), (211, 171, 143)),

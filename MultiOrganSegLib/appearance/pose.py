@@ -14,7 +14,7 @@ from .coupled import CoupledModel, spans_of
 _kernel = load_kernel(__package__, "_match")
 
 PARTICLES = 100
-_SWARM_STEPS = 10
+_SWARM_STEPS = 20
 _BLOCK = 256
 
 Objective = Callable[[Float64], Float64]

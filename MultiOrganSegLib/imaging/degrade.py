@@ -30,7 +30,7 @@ def degraded(image: Volume, modality: str, size_mm: float, rng: np.random.Genera
         values += float(rng.uniform(0, 0.1)) * np.sin(
             float(rng.uniform(2, 6)) * values + float(rng.uniform(0, 2 * np.pi))
         )
-        values *= float(np.exp(rng.normal(0, 0.15)))
+        values = values * float(np.exp(rng.normal(0, 0.15))) + float(rng.normal(0, 0.1))
         values += float(rng.uniform(0, 0.16)) * smooth_noise(grid, 1.3 * size_mm, rng)
         if rng.random() < 0.25:
             values += _coil_flare(grid, size_mm, rng)

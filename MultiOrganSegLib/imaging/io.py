@@ -5,7 +5,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import SimpleITK as sitk
 from ..arrays import Array
 from ..errors import InputError, require
 from ..files import PathLike, written_whole
+from . import nifti
 
 MAX_VOXELS = 1 << 30
 MAX_SHEAR = 0.01
@@ -79,24 +80,6 @@ def _itk_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: damaged or cut short ({cause})") from error
 
 
-def _require_whole_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
-    """Refuse a NIfTI file that ends early, which ITK would fill with zeros."""
-    bits = int(reader.GetMetaData("bitpix")) * math.prod(reader.GetSize())
-    wanted = int(float(reader.GetMetaData("vox_offset"))) + bits // 8
-    with path.open("rb") as file:
-        size = file.seek(0, os.SEEK_END)
-        if path.name.lower().endswith(".gz"):
-            # A whole gzip file ends with its unpacked size; only otherwise is it unpacked twice.
-            file.seek(-4, os.SEEK_END)
-            size = int.from_bytes(file.read(4), "little")
-            if size != wanted % (1 << 32):
-                with gzip.open(path) as unpacked:
-                    size = unpacked.seek(wanted)
-            else:
-                size = wanted
-    require(size >= wanted, f"{path}: cut short; it holds {size} of {wanted} bytes")
-
-
 def _nifti_notes(path: Path, reader: sitk.ImageFileReader) -> tuple[str, ...]:
     if reader.GetMetaData("sform_code") == "0":
         oriented = reader.GetMetaData("qform_code") != "0" or reader.GetDimension() < 3
@@ -117,18 +100,18 @@ def read_image(path: PathLike) -> tuple[sitk.Image, tuple[str, ...]]:
     os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "1"
     reader = sitk.ImageFileReader()
     reader.SetImageIO(_READERS[str(suffix)])
-    reader.SetFileName(str(path))
-    notes: tuple[str, ...] = ()
-    with _itk_errors(path):
+    is_nifti = reader.GetImageIO() == "NiftiImageIO"
+    with _itk_errors(path), nifti.unambiguous(path) if is_nifti else nullcontext(path) as source:
+        reader.SetFileName(str(source))
         reader.ReadImageInformation()
-        require_size(
-            path,
-            (*reader.GetSize(), reader.GetNumberOfComponents())[: 4 + (reader.GetDimension() > 3)],
-        )
-        if reader.GetImageIO() == "NiftiImageIO":
-            _require_whole_nifti(path, reader)
-            notes = _nifti_notes(path, reader)
-        return reader.Execute(), notes
+        components = reader.GetNumberOfComponents()
+        require_size(path, reader.GetSize() + (components,) * (components > 1))
+        if not is_nifti:
+            return reader.Execute(), ()
+        nifti.require_whole(path, reader)
+        notes, image = _nifti_notes(path, reader), reader.Execute()
+        nifti.require_finite(path, image)
+        return image, notes
 
 
 def as_volume_image(image: sitk.Image, name: object) -> sitk.Image:

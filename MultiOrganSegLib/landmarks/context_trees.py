@@ -34,6 +34,12 @@ class ContextTrees:
     def _offsets(self) -> Float32:
         return self.offsets.astype(np.float32)
 
+    @cached_property
+    def layout(self) -> Float32:
+        """Where the landmarks usually lie, relative to each other."""
+        weights = self._offsets[..., 3].min(axis=0).ravel() + 1e-9
+        return np.average(self._offsets[..., :3].reshape(-1, len(weights), 3), 1, weights)
+
     def leaves(self, integrals: IntegralImages, voters: Array) -> Int32:
         """Return the leaf that each voter's patch reaches in each tree."""
         leaves = np.empty((TREES, len(voters)), np.int32)

@@ -60,6 +60,8 @@ class Landmarks:
     """The global context's support for each, as a share of its greatest."""
     scale: float
     spacing_mm: float
+    layout: Float32
+    """Where the landmarks usually lie, relative to each other."""
 
 
 def working_grid(scan: Grid, spacing_mm: float) -> Grid:
@@ -154,4 +156,4 @@ def detect(
 
     located = zip(*each(locate, range(len(model.detectors))), strict=True)
     points, scores, priors = map(np.array, located)
-    return Landmarks(points, scores, priors, scale, spacing)
+    return Landmarks(points, scores, priors, scale, spacing, scale * model.context.layout)

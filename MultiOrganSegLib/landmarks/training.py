@@ -17,10 +17,10 @@ from .context_trees import TREES, ContextTrees, grow_tree, leaf_votes
 from .detection import LandmarkModel, working_grid
 from .haar import REACH, HaarFeatures, IntegralImages
 
-_VIEWS = 400
-_PATCHES = 500
+_VIEWS = 600
+_PATCHES = 360
 _POSITIVES, _NEGATIVES = 8, 36
-_ROUNDS = 60
+_ROUNDS = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,10 @@ def _random_view(
     if rng.random() < 0.4:
         low = np.maximum(low, first - rng.uniform(2, 3 * REACH, 3) * spacing)
         high = np.minimum(high, last + rng.uniform(2, 3 * REACH, 3) * spacing)
-    if rng.random() < 0.35:
-        thickness = (high[0] - low[0]) * rng.uniform(0.25, 0.8)
-        low[0] = rng.uniform(low[0], high[0] - thickness)
+    if rng.random() < 0.45:
+        # A slab anywhere, often at either end, so that cut and absent organs are learned.
+        thickness = (high[0] - low[0]) * rng.uniform(0.2, 0.75)
+        low[0] += np.clip(rng.uniform(-0.4, 1.4), 0, 1) * (high[0] - low[0] - thickness)
         high[0] = low[0] + thickness
     grid = image.grid.covering(low, high, spacing)
     shift = (centre - matrix @ centre).astype(np.float32)

@@ -23,7 +23,7 @@ def describe(model: Model) -> str:
         "Structures": [", ".join(model.anatomy.names)],
         f"Accuracy ({about.accuracy_method})": accuracy_lines(model),
         "Credit": list(about.credits) or ["none stated"],
-        "Terms": list(about.terms) or ["none stated"],
+        "Terms": [t + " (non-commercial)" * ("-NC" in t) for t in about.terms] or ["none stated"],
     }
     lines = [f"{about.name}: {model.preparation.modality}, trained on {about.training_cases} scans"]
     for title, entries in sections.items():

@@ -46,6 +46,14 @@ def evidence_ratios(fit: OrganFit) -> Array:
     return evidence(fit) / fit.model.usual_evidence[fit.index]
 
 
+def agreement(fit: OrganFit) -> float:
+    """Return the Dice between the method's answer and Lay's outline."""
+    if fit.located is None:
+        return 1.0
+    organ = fit.fields.organ
+    return dice(organ.array > 0, occupancy(fit.outline, organ.grid).array > 0.5)
+
+
 def signals(fit: OrganFit) -> dict[str, Array]:
     """Return each structure's doubts, from 0 to 1.
 
@@ -53,8 +61,7 @@ def signals(fit: OrganFit) -> dict[str, Array]:
     and the shortfall in landmark support, boundary score and NCC.
     """
     chances, views = _fit_chances(fit)
-    rough = regrid(fit.outline, fit.fields.organ.grid).array > 0.5
-    shared = [1 - dice(chances[0] > 0.5, rough), *np.clip(1 - evidence_ratios(fit), 0, 1)]
+    shared = [1 - agreement(fit), *np.clip(1 - evidence_ratios(fit), 0, 1)]
     return {
         name: np.array(
             [
@@ -88,7 +95,7 @@ def uncertainty(fit: OrganFit, scan: Grid) -> Volume:
         [np.zeros(grid.shape, np.float32), *(4 * c * (1 - c) for c in undecided)], axis=0
     )
     if fit.located:
-        doubt = np.maximum(doubt, 0.35 * np.abs(chances[0] - regrid(fit.outline, grid).array))
+        doubt = np.maximum(doubt, 0.35 * np.abs(chances[0] - occupancy(fit.outline, grid).array))
     else:
         doubt *= chances[0]
     doubt[doubt < 0.05] = 0

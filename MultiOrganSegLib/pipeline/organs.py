@@ -14,7 +14,7 @@ from ..imaging.resample import smoothed
 from ..imaging.volume import Grid, Volume
 from ..model.model import Model
 from ..refinement.refine import Refined, Task, refine
-from ..shapes.locating import Located
+from ..shapes.locating import Located, find_landmarks, locate_organs
 from ..shapes.mesh import rasterise
 
 _LOGIT_RANGE = 12.0
@@ -143,9 +143,12 @@ class OrganFit:
             organ = Volume(-_LOGIT_RANGE * self.appearance.in_scan(1, grid, outside=2).array, grid)
         else:
             grid = self.outline.grid
-            organ = Volume(
-                _LOGIT_RANGE * (smoothed(self.outline, 0.5 * grid.spacing).array - 0.5), grid
+            # Where two meshes overlap, the one with the better boundary gets the voxels.
+            usual = self.model.usual_evidence[self.index, 1]
+            gain = _LOGIT_RANGE * float(
+                0.5 + self.located.outline.score / usual / 2 if self.located else 1
             )
+            organ = Volume(gain * (smoothed(self.outline, 0.5 * grid.spacing).array - 0.5), grid)
         if len(self.family) == 1:
             return Fields(organ, [])
         model = self.model.appearances[self.index]
@@ -157,3 +160,15 @@ class OrganFit:
         grid = scan.cropped(scan.box_within(*self.appearance.bounds()))
         values = self.appearance.in_scan(0, grid, outside=-np.inf).array
         return Volume(np.clip(0.5 + values / 2.4, 0, 1), grid)
+
+
+def locate(model: Model, image: Volume) -> dict[str, Located]:
+    """Run Lay's method for every organ."""
+    found = find_landmarks(model.landmarks, model.shapes, image)
+    return locate_organs(dict(zip(model.anatomy.organs, model.shapes, strict=True)), found, image)
+
+
+def fit_organs(model: Model, image: Volume) -> list[OrganFit]:
+    """Return every organ as Lay's method finds it."""
+    located = locate(model, image)
+    return [OrganFit(model, name, image, "landmarks", located[name], {}) for name in located]

@@ -1,6 +1,7 @@
-"""Tells a scan that a model is not for, and an organ that is not in the scan."""
+"""Tells a scan that a model is not for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +9,13 @@ from ..errors import WrongScanError
 from ..imaging.io import Scan
 from ..imaging.normalise import Preparation, value_sample
 from ..imaging.volume import Volume
-from .confidence import evidence_ratios
-from .organs import OrganFit
+from ..model.model import Model
+from .confidence import agreement, evidence_ratios
+from .organs import OrganFit, fit_organs
+
+# Landmark support times boundary score, as shares of what they are on the training scans.
+_CONVINCING, _DOUBTFUL, _HOPELESS = 0.55, 0.3, 0.12
+_AGREEING = 0.55
 
 
 def _refusal(scan: Scan, reason: str) -> WrongScanError:
@@ -78,17 +84,37 @@ def check_values(scan: Scan, volume: Volume, preparation: Preparation) -> None:
         raise _refusal(scan, problem)
 
 
-def is_present(fit: OrganFit) -> bool:
-    """Tell from landmark and boundary scores whether the organ is in the field of view."""
-    if fit.located is None or fit.known:
-        return True
-    if fit.located.outline.share_in_view < 0.08 or fit.rough_mask.array.size == 0:
-        return False
+def _strength(fit: OrganFit) -> float:
     support, boundary, _ = evidence_ratios(fit)
-    return bool(support * boundary > 0.1)
+    return float(support * boundary)
 
 
 def check_anatomy(scan: Scan, fits: Sequence[OrganFit], model_name: str) -> None:
-    """Refuse a scan in which no organ looks as it does in the training scans."""
-    if not fits:
+    """Refuse a scan in which the organs do not look as they do in the training scans."""
+    # The better half, since a scan may rightly hold only some of the organs.
+    best = sorted(fits, key=_strength, reverse=True)[: max(1, len(fits) // 2)]
+    strength = float(np.mean([_strength(fit) for fit in best])) if fits else 0.0
+    if scan.unfit and strength < _CONVINCING:
+        raise _refusal(scan, scan.unfit)
+    if strength >= _CONVINCING:
+        return
+    if strength > _HOPELESS and best[0].model.network:
+        # The network learned apart from Lay's method, so their agreement is a second opinion.
+        plausible = np.mean([agreement(replace(fit, method="full")) for fit in best]) > _AGREEING
+    else:
+        plausible = strength > _DOUBTFUL
+    if not plausible:
         raise _refusal(scan, f"it does not look like the scans that {model_name} was trained on")
+
+
+def looks_reversed(model: Model, image: Volume, fits: Sequence[OrganFit]) -> bool:
+    """Tell whether a scan that fits poorly would fit well if turned front to back."""
+
+    def fitness(these: Sequence[OrganFit]) -> float:
+        return float(np.max([evidence_ratios(fit).prod() for fit in these], initial=0))
+
+    as_given = fitness(fits)
+    if as_given > _CONVINCING:
+        return False
+    turned = image.with_array(image.array[:, ::-1].copy())
+    return fitness(fit_organs(model, turned)) > max(1.4 * as_given, _DOUBTFUL)

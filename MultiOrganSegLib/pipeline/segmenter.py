@@ -16,17 +16,17 @@ from ..parallel import each, using_threads
 from ..progress import Progress, silent
 from ..resources import METHODS
 from ..results.result import Finding, Result, Status
-from ..shapes.locating import Located, find_landmarks, locate_organs
+from ..shapes.locating import Located
 from .confidence import LOW_CONFIDENCE, confidences, uncertainty
 from .finishing import check_known, finish, is_cut
-from .organs import OrganFit
-from .refusal import check_anatomy, check_values, is_present
+from .organs import OrganFit, locate
+from .presence import present_organs
+from .refusal import check_anatomy, check_values, looks_reversed
 
-
-def locate(model: Model, image: Volume) -> dict[str, Located]:
-    """Run Lay's method for every organ."""
-    found = find_landmarks(model.landmarks, model.shapes, image)
-    return locate_organs(dict(zip(model.anatomy.organs, model.shapes, strict=True)), found, image)
+_REVERSED = (
+    "The anatomy is implausible: it fits better turned front to back. "
+    "Check the file's orientation; nothing was flipped."
+)
 
 
 class Segmenter:
@@ -91,17 +91,17 @@ class Segmenter:
             progress(0.15, "Finding the organs")
             # All organs are fitted even if few were asked for, since they compete for voxels.
             fits = [self._fit(organ, method, masks) for organ in anatomy.organs]
-            present = [
-                fit for fit, there in zip(fits, each(is_present, fits), strict=True) if there
-            ]
-            if not force and not masks:
-                check_anatomy(self.scan, present, self.model.about.name)
+            present, notes = present_organs(fits), [*self.scan.notes]
+            if not masks:
+                notes += [_REVERSED] * looks_reversed(self.model, self._image, fits)
+                if not force:
+                    check_anatomy(self.scan, present, self.model.about.name)
             progress(0.5, "Outlining the organs")
             trust: dict[str, float] = {}
             for done, values in enumerate(each(confidences, present), 1):
                 trust |= values
                 progress(0.5 + 0.4 * done / len(present), "Outlining the organs")
-            result = self._result(present, masks, trust, method, asked)
+            result = self._result(present, masks, trust, method, asked, notes)
         progress(1.0, "Done")
         return result
 
@@ -112,6 +112,7 @@ class Segmenter:
         trust: Mapping[str, float],
         method: str,
         asked: set[str],
+        notes: list[str],
     ) -> Result:
         anatomy, grid = self.model.anatomy, self._volume.grid
         masks = finish({fit.name: fit.fields for fit in fits}, known, anatomy, grid)
@@ -139,7 +140,7 @@ class Segmenter:
             self.model,
             method,
             findings,
-            (*self.scan.notes, *_warnings(findings.values())),
+            (*notes, *_warnings(findings.values())),
             landmarks,
             lambda: [uncertainty(fit, grid) for fit in shown],
             lambda: [fit.reconstruction(grid) for fit in shown],

@@ -12,7 +12,7 @@ from .layers import Network, enlargements
 _kernel = load_kernel(__package__, "_convolve")
 
 
-def _bordered(shape: list[int], channels: int) -> Float32:
+def bordered(shape: list[int], channels: int) -> Float32:
     """Return an array with a border of zeros, aligned so that no vector spans cache lines."""
     full = (*(length + 2 for length in shape), channels)
     size = int(np.prod(full))
@@ -25,14 +25,14 @@ def _bordered(shape: list[int], channels: int) -> Float32:
 
 def run_network(network: Network, channels: Float32, organ: int) -> Float32:
     """Return the logits for one input; both have shape (z, y, x, channels)."""
-    values = _bordered(list(channels.shape[:3]), channels.shape[3])
+    values = bordered(list(channels.shape[:3]), channels.shape[3])
     values[1:-1, 1:-1, 1:-1] = channels
     skipped = {layer.skip for layer in network.layers}
     kept: dict[int, Float32] = {}
     factors = enlargements(network.layers)
     for index, layer in enumerate(network.layers):
         shape = [-(-(n - 2) // step) for n, step in zip(values.shape, layer.stride, strict=False)]
-        target = _bordered(shape, layer.channels)
+        target = bordered(shape, layer.channels)
         linear = layer.skip is not None or index == len(network.layers) - 1
         convolve = partial(
             _kernel.convolve,

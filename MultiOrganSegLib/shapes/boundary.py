@@ -20,6 +20,8 @@ WINDOW = 7
 LEVELS = (2.2, 1.0)
 """Each level's step, in multiples of the organ's finest."""
 
+_SCHEDULE = ((0, 8, True), (1, 2, True), (1, 2, False))
+"""The level, its most rounds, and whether they project onto the shape model."""
 _SINGLES = [(0, a) for a in range(-3, 4)] + [
     (c, a) for c in (1, 2) for a in (-7, -4, -2, 0, 2, 4, 7)
 ]
@@ -146,17 +148,21 @@ def search_boundary(
         # Beyond the scan there is no evidence, so no step is better than another.
         return normals, np.where(seen[:, None], scores, np.float32(0.05)), seen
 
-    for level, projected in ((0, True),) * 3 + ((1, True),) * 2 + ((1, False),) * 2:
-        normals, scores, seen = look(level, SEARCH)
+    for level, rounds, projected in _SCHEDULE:
         step = LEVELS[level] * boundary.step_mm
-        moves = _smoothest_best(scores, shape.neighbours, 0.1 if projected else 0.25) * step
-        if projected:
-            targets = vertices + moves[:, None] * normals
-            # Neighbouring vertices err together, so the whole mesh counts as a few points.
-            weights = (scores.max(axis=1) * seen + 0.01) * (250 / len(every))
-            parameters = shape.fit(parameters, slice(None), targets, weights, step, 2, normals)
-            vertices = shape.vertices(parameters)
-        else:
-            vertices = vertices + diffused(moves[:, None] * normals, shape.neighbours, 1)
+        for _ in range(rounds):
+            normals, scores, seen = look(level, SEARCH)
+            moves = _smoothest_best(scores, shape.neighbours, 0.1 if projected else 0.25) * step
+            before = vertices
+            if projected:
+                targets = vertices + moves[:, None] * normals
+                # Neighbouring vertices err together, so the whole mesh counts as a few points.
+                weights = (scores.max(axis=1) * seen + 0.01) * (250 / len(every))
+                parameters = shape.fit(parameters, slice(None), targets, weights, step, 1, normals)
+                vertices = shape.vertices(parameters)
+            else:
+                vertices = vertices + diffused(moves[:, None] * normals, shape.neighbours, 1)
+            if np.percentile(np.abs(((vertices - before) * normals).sum(axis=1)), 95) < 0.3 * step:
+                break
     _, scores, seen = look(1, 0)
     return Outline(vertices, float(scores[seen].mean()) if seen.any() else 0.0, float(seen.mean()))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Bool, Float64
+from ..arrays import Float64
+from ..imaging.masks import dice
 from ..imaging.volume import Grid, Volume
 from ..landmarks.detection import LandmarkModel, Landmarks, detect
 from ..parallel import each
@@ -14,6 +15,7 @@ from .boundary import Outline, search_boundary
 from .mesh import rasterise
 from .organ import OrganShape, Start
 
+_WEAK_SUPPORT = 0.35
 _MAX_STARTS = 3
 _RIVAL_SUPPORT = 0.45
 """Another start is searched too if it has this share of the best one's support."""
@@ -28,7 +30,8 @@ class Located:
 
     @property
     def evidence(self) -> float:
-        return float(self.outline.score * self.start.support**0.3)
+        outline = self.outline
+        return float(outline.score**2 * self.start.support**0.4 * outline.share_in_view)
 
 
 def find_landmarks(model: LandmarkModel, organs: Sequence[OrganShape], image: Volume) -> Landmarks:
@@ -61,38 +64,71 @@ def _rivals(organ: OrganShape, found: Landmarks, image: Volume) -> list[Located]
     return rivals
 
 
+def _best(rivals: Sequence[Located]) -> Located:
+    return max(rivals, key=lambda rival: rival.evidence)
+
+
+def _from_neighbours(
+    index: int, organs: Sequence[OrganShape], best: Sequence[Located], layout: Float64
+) -> Start:
+    """Return the mean shape, where the other organs say that this one usually lies."""
+    usual = np.array(
+        [(layout[o.landmarks] - o.shape.mean[o.landmark_vertices]).mean(axis=0) for o in organs]
+    )
+    guesses = np.array([other.start.parameters[:3] for other in best]) + usual[index] - usual
+    weights = np.array([other.evidence for other in best]) + 1e-9
+    weights[index] = 0
+    organ = organs[index]
+    parameters = np.zeros_like(best[index].start.parameters)
+    parameters[:3] = np.average(guesses, axis=0, weights=weights)
+    points = organ.shape.vertices(parameters, organ.landmark_vertices)
+    return Start(parameters, points, 0.7 * best[index].start.support)
+
+
 def locate_organs(
     organs: Mapping[str, OrganShape], found: Landmarks, image: Volume
 ) -> dict[str, Located]:
     """Search each organ's rival shapes, and keep those that fit best without sharing space."""
-    rivals = list(each(lambda organ: _rivals(organ, found, image), organs.values()))
-    chosen = [max(options, key=lambda option: option.evidence) for options in rivals]
-    if len(organs) > 1 and any(len(options) > 1 for options in rivals):
-        chosen = _untangled(list(organs.values()), rivals, 2 * found.spacing_mm)
-    return dict(zip(organs, chosen, strict=True))
+    shapes = list(organs.values())
+    rivals = list(each(lambda organ: _rivals(organ, found, image), shapes))
+    best = [_best(options) for options in rivals]
+    if len(shapes) == 1:
+        return dict(zip(organs, best, strict=True))
+
+    def second_try(index: int) -> Located:
+        start, organ = _from_neighbours(index, shapes, best, found.layout), shapes[index]
+        return Located(start, search_boundary(organ.shape, organ.boundary, image, start.parameters))
+
+    weak = [index for index, located in enumerate(best) if located.start.support < _WEAK_SUPPORT]
+    for index, located in zip(weak, each(second_try, weak), strict=True):
+        rivals[index].append(located)
+    return dict(zip(organs, _untangled(shapes, rivals, 2 * found.spacing_mm), strict=True))
 
 
 def _untangled(
     organs: Sequence[OrganShape], rivals: Sequence[Sequence[Located]], spacing: float
 ) -> list[Located]:
-    vertices: Float64 = np.vstack([r.outline.vertices for options in rivals for r in options])
-    grid = Grid.around(vertices, max(spacing, float(np.ptp(vertices, axis=0).max()) / 64))
-    masks: list[list[Bool]] = [
-        [rasterise(r.outline.vertices, organ.shape.faces, grid).array > 0.5 for r in options]
-        for organ, options in zip(organs, rivals, strict=True)
-    ]
+    """Maximise the total evidence, where space that two organs claim counts for only one."""
+    picks = [options.index(_best(options)) for options in rivals]
+    contested = [organ for organ, options in enumerate(rivals) if len(options) > 1]
+    if contested:
+        vertices = np.vstack([r.outline.vertices for options in rivals for r in options])
+        grid = Grid.around(vertices, max(spacing, float(np.ptp(vertices, axis=0).max()) / 64))
+        masks = [
+            [rasterise(r.outline.vertices, organ.shape.faces, grid).array > 0.5 for r in options]
+            for organ, options in zip(organs, rivals, strict=True)
+        ]
 
-    def shared(first: Bool, second: Bool) -> float:
-        return np.count_nonzero(first & second) / max(
-            1, min(map(np.count_nonzero, (first, second)))
+    def worth(organ: int, option: int) -> float:
+        own = rivals[organ][option].evidence
+        return own - sum(
+            dice(masks[organ][option], masks[other][pick]) * min(own, rivals[other][pick].evidence)
+            for other, pick in enumerate(picks)
+            if other != organ
         )
 
-    picks = [int(np.argmax([r.evidence for r in options])) for options in rivals]
-    # The least sure organ gives way first.
-    for organ in np.argsort(
-        [options[p].evidence for options, p in zip(rivals, picks, strict=True)]
-    ):
-        others = [masks[other][pick] for other, pick in enumerate(picks) if other != organ]
-        clashes = np.array([max(shared(mask, other) for other in others) for mask in masks[organ]])
-        picks[organ] = int(np.argmax([r.evidence for r in rivals[organ]] * (1 - 0.8 * clashes)))
+    for organ in sorted(contested, key=lambda organ: rivals[organ][picks[organ]].evidence) * 2:
+        picks[organ] = int(
+            np.argmax([worth(organ, option) for option in range(len(rivals[organ]))])
+        )
     return [options[pick] for options, pick in zip(rivals, picks, strict=True)]

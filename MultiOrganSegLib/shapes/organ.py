@@ -18,7 +18,6 @@ class Start:
 
     parameters: Float64
     points: Float64
-    scores: Float64
     support: float
 
     @property
@@ -75,5 +74,5 @@ class OrganShape:
                     self.landmark_vertices, points[rows, chosen], weights, found.spacing_mm
                 )
                 expected = self.shape.vertices(parameters, self.landmark_vertices)
-            yield Start(parameters, points[rows, chosen], scores[rows, chosen], float(totals[best]))
+            yield Start(parameters, points[rows, chosen], float(totals[best]))
             totals[np.linalg.norm((guesses - guesses[best]).mean(axis=1), axis=1) < 2.2 * slack] = 0

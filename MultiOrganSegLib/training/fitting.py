@@ -17,8 +17,7 @@ from ..model.model import About, Model
 from ..model.storage import load_model, save_model
 from ..parallel import each
 from ..pipeline.confidence import evidence
-from ..pipeline.organs import OrganFit
-from ..pipeline.segmenter import locate
+from ..pipeline.organs import fit_organs
 from ..progress import Progress, portion
 from ..resources import METHODS
 from .cohort import Cohort
@@ -98,10 +97,7 @@ def _calibrated(model: Model, cases: Sequence[Case]) -> Model:
     """Record how strong the evidence for each organ usually is."""
 
     def measure(case: Case) -> list[np.ndarray]:
-        return [
-            evidence(OrganFit(model, organ, case.image, "landmarks", located, {}))
-            for organ, located in locate(model, case.image).items()
-        ]
+        return [evidence(fit) for fit in fit_organs(model, case.image)]
 
     step = -(-len(cases) // _CALIBRATION_CASES)
     usual = np.percentile(list(each(measure, cases[::step])), 60, axis=0)

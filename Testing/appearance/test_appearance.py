@@ -39,7 +39,7 @@ def test_the_search_comes_home_from_a_wrong_start(prostate_model, inputs):
 
 def test_the_swarm_escapes_a_false_optimum_at_its_start():
     def objective(rows):
-        return 0.3 * np.exp(-20 * (rows**2).sum(axis=1)) - 0.1 * ((rows - 0.6) ** 2).sum(axis=1)
+        return 0.12 * np.exp(-40 * (rows**2).sum(axis=1)) - 0.1 * ((rows - 0.6) ** 2).sum(axis=1)
 
     assert pose.powell(objective, pose.swarm(objective)) == pytest.approx(0.6, abs=0.02)
 

@@ -97,3 +97,9 @@ def test_nan_in_a_nifti_file_is_not_read_as_zero(image, tmp_path):
 def test_images_that_are_no_scan(image, spoil, cause):
     with pytest.raises(mos.InputError, match=cause):
         checked_scan(spoil(image))
+
+
+def test_a_packed_file_is_not_read_from_its_unpacked_namesake(image, tmp_path):
+    sitk.WriteImage(image, tmp_path / "a.nii.gz")
+    sitk.WriteImage(image + 1, tmp_path / "a.nii")
+    assert np.array_equal(array(mos.read_scan(tmp_path / "a.nii.gz").image), array(image))

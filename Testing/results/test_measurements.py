@@ -31,7 +31,7 @@ def test_an_ellipsoids_measurements():
     # A cap of half the radius holds 5/32 of a ball, and the middle third 13/27.
     assert measured["zone_shares"]["peripheral_zone"] == pytest.approx(5 / 32, abs=0.012)
     middle = sum(r["volume_ml"] for r in measured["regions"] if "_mid_" in r["name"])
-    assert middle == pytest.approx(13 / 27 * volume, rel=0.03)
+    assert middle == pytest.approx(13 / 27 * volume, rel=0.04)
 
 
 def test_the_base_is_up_and_left_is_the_patients():

@@ -1,0 +1,22 @@
+"""Rebuilds the shipped models: measures each on held-out scans, then trains it on all of them."""
+
+import sys
+from dataclasses import replace
+
+import MultiOrganSegLib as mos
+from MultiOrganSegLib.evaluation.scoring import mean_accuracy
+
+from .accuracy import scored
+from .splits import PROSTATE, ROOT, STUDIES
+
+for study in (study for study in STUDIES if study.name in sys.argv[1:] or not sys.argv[1:]):
+    trials = study.trials()
+    how = "4-fold cross-validation" if study is PROSTATE else f"{len(trials[0][1])} held-out scans"
+    model = study.trained([])
+    about = replace(
+        model.about,
+        accuracy=mean_accuracy(scored(study, trials, "full")),
+        accuracy_method=f"method full, {how}, before training on every scan",
+    )
+    mos.save_model(replace(model, about=about), ROOT / "Resources/Models" / f"{study.name}.mosm")
+    print(mos.describe(mos.load_model(study.name)))

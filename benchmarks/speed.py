@@ -1,0 +1,248 @@
+"""Times every feature through each interface. Run it with nothing else running."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+import MultiOrganSegLib as mos
+from MultiOrganSegLib.native import load_kernel, usable_builds
+from MultiOrganSegLib.refinement import inference
+from Testing.dicom.writing import write_series
+from Testing.phantoms import PELVIS_CT, write_dataset
+
+from .splits import ABDOMEN, DATA, HEADNECK, PROSTATE, run_chosen
+
+USUAL = DATA / "prostate_gland/images/promise12_test06.nii.gz"
+OURS = [str(Path(sys.executable).with_name("multiorganseg"))]
+# A child inherits its parent's peak memory, so a small process in between reports it.
+_LAUNCHER = (
+    "import resource, subprocess, sys, time; began = time.perf_counter();"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+)
+
+
+def timed(work: Callable[[], object], runs: int = 5) -> float:
+    """Return the median time, after one run to warm up."""
+    times = []
+    for _ in range(runs + 1):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times[1:])
+
+
+def process(*command: object, runs: int = 3) -> tuple[float, float]:
+    """Return a command's median seconds and peak MB."""
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    measured = [[float(n) for n in subprocess.check_output(launch).split()] for _ in range(runs)]
+    return statistics.median(seconds for seconds, _ in measured), max(mb for _, mb in measured)
+
+
+def resized(image: sitk.Image, size: tuple[int, int, int]) -> sitk.Image:
+    spacing = np.array(image.GetSpacing()) * image.GetSize() / size
+    return sitk.Resample(
+        image,
+        size,
+        sitk.Transform(),
+        sitk.sitkLinear,
+        image.GetOrigin(),
+        spacing.tolist(),
+        image.GetDirection(),
+        useNearestNeighborExtrapolator=True,
+    )
+
+
+def _features_of(scan: sitk.Image, folder: Path) -> dict[str, str]:
+    from .slicer_timing import time_logic
+
+    model, figures = mos.load_model(), {}
+    for ending in ("nii.gz", "nrrd", "mha"):
+        sitk.WriteImage(scan, folder / f"scan.{ending}", ending == "nii.gz")
+    write_series(scan, folder / "scan.dicom")
+    warm = mos.Segmenter(mos.read_scan(folder / "scan.dicom"), model)
+    result = warm.run()
+    gland = {"prostate": result.mask("prostate")}
+    sitk.WriteImage(gland["prostate"], folder / "gland.nii.gz")
+    rtstruct = mos.Extras(rtstruct=True)
+    calls = {
+        **{
+            f"read {e}": lambda e=e: mos.read_scan(folder / f"scan.{e}")
+            for e in ("nii.gz", "nrrd", "mha", "dicom")
+        },
+        **{
+            f"segment, {m}": lambda m=m: mos.segment(scan, model, method=m).labels
+            for m in ("full", "mla", "landmarks")
+        },
+        "re-run with a known gland": lambda: warm.run(gland).labels,
+        **{
+            f"write {e}": lambda e=e: mos.write_result(result, folder / f"out.{e}")
+            for e in ("nii.gz", "seg.nrrd", "dcm")
+        },
+        "write RTSTRUCT": lambda: mos.write_result(result, folder / "rt.dcm", rtstruct),
+        "meshes": lambda: mos.write_meshes(result, folder),
+        "measurements": lambda: mos.measure(result),
+        "report": lambda: mos.write_report(result, folder / "report.html"),
+    }
+    for name, work in calls.items():
+        figures[f"Python: {name}"] = f"{timed(work, 3):.3f} s"
+    figures["Report size"] = f"{(folder / 'report.html').stat().st_size / 1e6:.1f} MB"
+    plain = [folder / "scan.nii.gz", "-o", folder / "cli.nii.gz"]
+    commands = {
+        "segment": plain,
+        "--method mla": [*plain, "--method", "mla"],
+        "--known": [*plain, "--known", f"prostate={folder / 'gland.nii.gz'}"],
+        "--report": [*plain, "--report"],
+        "--meshes": [*plain, "--meshes", "stl"],
+        "DICOM to SEG": [folder / "scan.dicom", "-o", folder / "cli.dcm"],
+    }
+    for name, arguments in commands.items():
+        figures[f"Command: {name}"] = "{:.2f} s, {:.0f} MB".format(
+            *process(*OURS, "segment", *arguments, runs=2)
+        )
+    return figures | {
+        f"Slicer: {name}": f"{s:.2f} s" for name, s in time_logic(scan, "prostate-mr").items()
+    }
+
+
+def features() -> None:
+    columns = []
+    for size in ((128, 128, 20), (320, 320, 20), (640, 640, 50)):
+        with tempfile.TemporaryDirectory() as folder:
+            columns.append(_features_of(resized(sitk.ReadImage(USUAL), size), Path(folder)))
+    for name in columns[0]:
+        print("|", name, "|", " | ".join(column[name] for column in columns), "|")
+    print(
+        f"--help: {process(*OURS, '--help', runs=5)[0]:.3f} s; loading a model: {timed(mos.load_model):.3f} s"
+    )
+
+
+def models() -> None:
+    """Each model's median time over several of its scans, which differ in size."""
+    for study in (PROSTATE, ABDOMEN, HEADNECK):
+        model = mos.load_model(study.name)
+        scans = [
+            entry.read_scan() for entry in study.cohort.entries[:: len(study.cohort.entries) // 7]
+        ]
+        for method in ("landmarks", "mla", "full"):
+            times = [
+                timed(lambda s=s, m=model, how=method: mos.segment(s, m, method=how).labels, 1)
+                for s in scans
+            ]
+            print(
+                f"{study.name} {method}: median {np.median(times):.2f} s, slowest {max(times):.2f} s",
+                flush=True,
+            )
+
+
+def peer() -> None:
+    """TAPS beside us. The variable TAPS names its command, in an environment of its own."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    scan, model = sitk.ReadImage(USUAL), mos.load_model()
+    with tempfile.TemporaryDirectory() as folder:
+        taps = os.environ.get("TAPS", "taps")
+        theirs = process(
+            taps, "segment", USUAL, f"{folder}/taps.nii.gz", "--device", "cpu", "--exact", runs=1
+        )
+        ours = process(*OURS, "segment", USUAL, "-o", f"{folder}/ours.nii.gz", runs=5)
+    loaded = timed(lambda: mos.segment(scan, model).labels)
+    print("TAPS: {:.1f} s, {:.0f} MB".format(*theirs))
+    print(
+        "Whole command: {:.2f} s, {:.0f} MB, {:.0f} times faster".format(*ours, theirs[0] / ours[0])
+    )
+    print(f"Model loaded: {loaded:.3f} s, {theirs[0] / loaded:.0f} times faster")
+
+
+def kernels() -> None:
+    """The convolution on one core, on the prostate network's main layers."""
+    rng = np.random.default_rng(0)
+    for build in usable_builds():
+        kernel, rates = load_kernel(inference.__package__, "_convolve", build), []
+        for channels, depth, shape in (
+            (16, 1, [20, 88, 100]),
+            (32, 3, [20, 44, 50]),
+            (48, 3, [20, 22, 25]),
+            (80, 3, [10, 11, 13]),
+        ):
+            source, target = (inference.bordered(shape, channels) for _ in range(2))
+            source[:] = rng.random(source.shape)
+            weights = rng.random((channels // 16, depth, 3, 3 * channels, 16), np.float32)
+            ones, count = np.ones(channels, np.float32), int(np.prod(shape))
+            arguments = source, weights, ones, ones, 0, (1, 1, 1), target, 0, count
+            seconds = timed(lambda k=kernel, a=arguments: k.convolve(*a), 9)
+            rates.append(f"{channels} channels {2 * weights.size * count / seconds / 1e9:.0f}")
+        print(f"{build}, GFLOP/s:", ", ".join(rates))
+
+
+def cohort() -> None:
+    for count in (20, 200):
+        with tempfile.TemporaryDirectory() as folder:
+            for index in range(count):
+                entry = PROSTATE.cohort.entries[index % 20]
+                Path(folder, f"{index}.nii.gz").write_bytes(entry.image.read_bytes())
+            seconds, memory = process(*OURS, "segment", folder, "-o", f"{folder}/out", runs=1)
+            print(
+                f"{count} scans: {60 * count / seconds:.0f} a minute, {memory:.0f} MB", flush=True
+            )
+
+
+def whole_body() -> None:
+    """A head and neck CT at 512 x 512, on top of a body's length of its own last slice."""
+    head = resized(HEADNECK.cohort.entries[0].read_scan().image, (512, 512, 250))
+    values = sitk.GetArrayViewFromImage(head)
+    filled = np.flatnonzero(values.max(axis=(1, 2)) > 0)[8]
+    body = sitk.GetImageFromArray(
+        np.pad(values[filled:], ((750 + filled, 0), (0, 0), (0, 0)), "edge")
+    )
+    body.SetSpacing(head.GetSpacing())
+    with tempfile.TemporaryDirectory() as folder:
+        sitk.WriteImage(body, f"{folder}/ct.nii")
+        for ending in ("nii.gz", "seg.nrrd"):
+            arguments = f"{folder}/ct.nii", "--model", "headneck-ct", "-o", f"{folder}/out.{ending}"
+            seconds, memory = process(*OURS, "segment", *arguments, runs=1)
+            print(f"512 x 512 x 1000 (500 MB) to {ending}: {seconds:.1f} s, {memory:.0f} MB")
+
+
+def training() -> None:
+    """The papers' stages and evaluation. The network takes whatever time it is given."""
+    sets = [DATA / name for name in PROSTATE.datasets]
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {"56 prostate scans": sets} | {
+            f"{count} phantoms": [write_dataset(Path(folder, str(count)), PELVIS_CT, count)]
+            for count in (8, 80)
+        }
+        for name, folders in runs.items():
+            model = f"{folder}/m.mosm"
+            trained = process(
+                *OURS, "train", *folders, "--method", "mla", "--holdout", 0, "-o", model, runs=1
+            )
+            scored = process(
+                *OURS,
+                "evaluate",
+                *folders,
+                "--model",
+                model,
+                "--method",
+                "mla",
+                "-o",
+                f"{folder}/e",
+                runs=1,
+            )
+            print(
+                "{}: train {:.0f} s, {:.0f} MB; evaluate {:.0f} s, {:.0f} MB".format(
+                    name, *trained, *scored
+                ),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    run_chosen(__doc__, features, models, peer, kernels, cohort, whole_body, training)

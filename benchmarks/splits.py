@@ -1,0 +1,80 @@
+"""The shipped models' data, their fixed splits, and models trained without each split."""
+
+import argparse
+import csv
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from MultiOrganSegLib.evaluation.experiments import fold_cases
+from MultiOrganSegLib.model.model import Model
+from MultiOrganSegLib.native import keep_freed_memory
+from MultiOrganSegLib.parallel import using_threads
+from MultiOrganSegLib.progress import silent
+from MultiOrganSegLib.training.cohort import Cohort, read_cohort
+from MultiOrganSegLib.training.fitting import Settings, fit_model
+from MultiOrganSegLib.training.trainer import held_out
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared" / "data"
+
+Trial = tuple[Model, Sequence[int]]
+"""A model, and the cases that it has not seen."""
+
+
+@dataclass
+class Study:
+    """One shipped model's data. Minutes are on one core."""
+
+    name: str
+    datasets: tuple[str, ...]
+    folds: int
+    trial_minutes: float
+    final_minutes: float
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        with using_threads(None):
+            return read_cohort([DATA / name for name in self.datasets])
+
+    def trained(self, tests: Sequence[int], method: str = "full") -> Model:
+        """Train without some cases. Finished stages are kept in build/checkpoints."""
+        keep_freed_memory()
+        minutes = self.trial_minutes if tests else self.final_minutes
+        settings = Settings(minutes, method, name=self.name, checkpoints=ROOT / "build/checkpoints")
+        return fit_model(self.cohort.without(tests), settings, 60 * minutes, silent)
+
+    def cross_validation(self, method: str = "full") -> Iterator[Trial]:
+        for tests in fold_cases(self.cohort, self.folds, 0):
+            yield self.trained(tests, method), tests
+
+    def hold_out(self) -> Trial:
+        tests = held_out(self.cohort, 0.2, 0)
+        return self.trained(tests), tests
+
+    def without_site(self, site: str, method: str = "full") -> Trial:
+        with (DATA / "prostate_cases.csv").open() as file:
+            names = {row["id"] for row in csv.DictReader(file) if row["site"] == site}
+        tests = [index for index, entry in enumerate(self.cohort.entries) if entry.name in names]
+        return self.trained(tests, method), tests
+
+    def trials(self) -> list[Trial]:
+        """The full method is cross-validated for the prostate, and has one hold-out otherwise."""
+        return list(self.cross_validation()) if self is PROSTATE else [self.hold_out()]
+
+
+PROSTATE = Study("prostate-mr", ("prostate_zones", "prostate_gland"), 4, 10, 42)
+ABDOMEN = Study("abdomen-mr", ("abdomen_mr",), 5, 10, 14)
+HEADNECK = Study("headneck-ct", ("headneck_ct",), 4, 16, 16)
+STUDIES = (PROSTATE, ABDOMEN, HEADNECK)
+
+
+def run_chosen(description: str | None, *experiments) -> None:
+    """Run the experiments named on the command line, or all of them."""
+    by_name = {experiment.__name__: experiment for experiment in experiments}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", metavar="|".join(by_name))
+    for name in parser.parse_args().names or by_name:
+        print(f"\n## {name}", flush=True)
+        by_name[name]()

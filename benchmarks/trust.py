@@ -1,0 +1,110 @@
+"""Whether confidence predicts accuracy, and how often a scan is wrongly refused or accepted."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.stats import spearmanr
+
+import MultiOrganSegLib as mos
+from MultiOrganSegLib.imaging.resample import smooth_noise, smoothed
+from MultiOrganSegLib.imaging.volume import view_of
+from Testing.helpers import array, like, onto, overlap
+from Testing.pipeline.test_invariance import CHANGES
+
+from .splits import ABDOMEN, DATA, HEADNECK, PROSTATE, run_chosen
+
+
+def degraded(image: sitk.Image, rng: np.random.Generator) -> sitk.Image:
+    """Add blur, noise, a bias field and a motion ghost, at one random strength."""
+    volume, strength = view_of(image), rng.uniform(0.2, 1)
+    values = smoothed(volume, 2.5 * strength * rng.random(3)).array
+    values = values + strength * rng.random() * np.roll(values, int(12 / volume.grid.spacing[1]), 1)
+    values *= np.exp(0.5 * strength * smooth_noise(volume.grid, 60, rng))
+    noise = smooth_noise(volume.grid, 4, rng) * strength * np.median(values)
+    return volume.with_array(np.abs(values + noise)).to_image()
+
+
+def confidence() -> None:
+    rng, pairs = np.random.default_rng(0), {}
+    for model, tests in PROSTATE.trials():
+        for index in tests:
+            scan = PROSTATE.cohort.entries[index].read_scan().image
+            for kind, image in (("clean", scan), ("degraded", degraded(scan, rng))):
+                result = mos.segment(image, model, force=True)
+                for name, scores in mos.compare_result(
+                    result, PROSTATE.cohort.surveys[index].masks
+                ).items():
+                    pair = result.findings[name].confidence or 0, scores.dice
+                    for group in (kind, "both"):
+                        pairs.setdefault((name, group), []).append(pair)
+    for key, values in sorted(pairs.items()):
+        print(*key, f"n={len(values)} Spearman {spearmanr(values).statistic:.2f}")
+
+
+def _refused(image: sitk.Image, model: mos.Model) -> bool:
+    try:
+        mos.segment(image, model)
+    except mos.WrongScanError:
+        return True
+    return False
+
+
+def _wrong_scans(study) -> Iterator[tuple[str, sitk.Image]]:
+    rng = np.random.default_rng(0)
+    for other in (PROSTATE, ABDOMEN, HEADNECK):
+        if other is not study:
+            for entry in other.cohort.entries[:: 1 + len(other.cohort.entries) // 20]:
+                yield other.name, entry.read_scan().image
+    yield "body CT", mos.read_scan(next((DATA / "example_ct/images").iterdir())).image
+    yield "ADC", mos.read_scan(next((DATA / "prostate_files/dicom").glob("*ADC"))).image
+    for entry in study.cohort.entries[:3]:
+        scan = entry.read_scan().image
+        yield "label map", sitk.ReadImage(entry.label)
+        noise = like(scan, rng.rayleigh(100, array(scan).shape))
+        yield "noise", noise
+        yield "noise", sitk.SmoothingRecursiveGaussian(noise, 4)
+        if study is HEADNECK:
+            yield "CT as 0 to 255", sitk.IntensityWindowing(scan, -1000, 1000, 0, 255)
+
+
+def refusal() -> None:
+    for study, trials, how in (
+        (PROSTATE, PROSTATE.trials(), "cross-validated"),
+        (PROSTATE, [PROSTATE.without_site("BIDMC")], "site left out"),
+        (ABDOMEN, list(ABDOMEN.cross_validation("landmarks")), "cross-validated, no network"),
+        (ABDOMEN, ABDOMEN.trials(), "hold-out"),
+        (HEADNECK, HEADNECK.trials(), "hold-out"),
+    ):
+        right = [
+            _refused(study.cohort.entries[i].read_scan().image, m)
+            for m, tests in trials
+            for i in tests
+        ]
+        wrong = [(kind, _refused(image, trials[0][0])) for kind, image in _wrong_scans(study)]
+        accepted = Counter(kind for kind, refused in wrong if not refused)
+        print(
+            f"{study.name}, {how}: {sum(right)} of {len(right)} right scans refused; "
+            f"{accepted.total()} of {len(wrong)} wrong ones accepted {dict(accepted)}",
+            flush=True,
+        )
+
+
+def invariance() -> None:
+    """Dice of the gland against the clean run, on the first fold's held-out scans."""
+    model, tests = next(PROSTATE.cross_validation())
+    scores = {change.__name__: [] for change in CHANGES}
+    for index in tests:
+        scan = PROSTATE.cohort.entries[index].read_scan().image
+        clean = array(mos.segment(scan, model).labels) > 0
+        for change in CHANGES:
+            changed = change(scan, np.random.default_rng(index))
+            found = onto(mos.segment(changed, model).labels, scan) > 0
+            scores[change.__name__].append(overlap(found, clean))
+    for name, values in scores.items():
+        print(f"{name}: mean {np.mean(values):.3f}, worst {np.min(values):.3f}")
+
+
+if __name__ == "__main__":
+    run_chosen(__doc__, confidence, refusal, invariance)
