@@ -68,8 +68,6 @@ def write_archive(wheel: Path, folder: Path, slicer: str, revision: str | None) 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         draft = Path(scratch) / f"{top}.zip"
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-            # The Extensions Manager looks for one folder at the top.
-            archive.mkdir(top, 0o755)
             for name in sorted(files):
                 entry = zipfile.ZipInfo(name)
                 entry.external_attr = 0o100644 << 16

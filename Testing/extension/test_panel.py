@@ -169,6 +169,12 @@ def test_the_aids_to_checking(app, window, volume, node, synthetic, prostate_mod
     assert len(list(tmp_path.glob("*.stl"))) == 3
     assert app.mrml.GetFirstNodeByName(PERIPHERAL).GetPolyData().GetNumberOfCells()
 
+    # A new result does not inherit the old one's views.
+    for button in ("uncertaintyCheckBox", "reconstructionCheckBox", "applyButton"):
+        window.click(button)
+    assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpView
+    assert not red.GetForegroundLayer().GetVolumeNode() and not markups.GetDisplayVisibility()
+
 
 def test_settings_and_verdict_survive_a_saved_scene(app, window, volume, tmp_path):
     window.settle()

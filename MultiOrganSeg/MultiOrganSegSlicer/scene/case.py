@@ -104,7 +104,8 @@ class Case:
         return drawn
 
     def digests(self) -> dict[str, str]:
-        return {name: drawn.crop.digest for name, drawn in self.drawn().items()}
+        ids = self.segment_ids()
+        return {name: segments.read_digest(self.node, ids[name], self.volume) for name in ids}
 
     def as_run(self) -> Run:
         """Return the run that gives this case as it stands."""

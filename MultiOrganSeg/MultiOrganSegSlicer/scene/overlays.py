@@ -103,10 +103,9 @@ def is_shown(case: Case, overlay: str) -> bool:
         return False
     if overlay == LANDMARKS:
         return bool(node.GetDisplayVisibility())
-    return any(
-        node.GetID() in (composite.GetForegroundVolumeID(), composite.GetBackgroundVolumeID())
-        for composite in views.composites(case.scene)
-    )
+    if overlay == RECONSTRUCTION:
+        return bool(node.GetAttribute(_LAYOUT_BEFORE))
+    return any(c.GetForegroundVolumeID() == node.GetID() for c in views.composites(case.scene))
 
 
 def hide(case: Case, overlay: str) -> None:
@@ -121,6 +120,7 @@ def hide(case: Case, overlay: str) -> None:
         if composite.GetBackgroundVolumeID() == node.GetID():
             composite.SetBackgroundVolumeID(case.volume.GetID())
     if before := node.GetAttribute(_LAYOUT_BEFORE):
+        node.RemoveAttribute(_LAYOUT_BEFORE)
         case.scene.GetFirstNodeByClass("vtkMRMLLayoutNode").SetViewArrangement(int(before))
         twin = _view(case.scene, "Yellow")
         twin.SetOrientationToSagittal()

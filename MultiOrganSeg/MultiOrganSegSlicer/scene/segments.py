@@ -20,11 +20,14 @@ from MultiOrganSegLib.terminology import terminology_entry
 
 from ..i18n import tr as _
 from ..worker.messages import Crop, Surface
+from . import volumes
 from .volumes import Node, fill, ijk_to_ras, voxels_of
 
 LABELMAP = slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
 SURFACE = slicer.vtkSegmentationConverter.GetClosedSurfaceRepresentationName()
 STRUCTURE_TAG = "Structure"
+
+_digests: dict[object, str] = {}
 
 
 def shown_name(name: str) -> str:
@@ -135,6 +138,21 @@ def read_mask(node: Node, key: str, volume: Node) -> Crop:
     to_volume.Concatenate(between)
     to_volume.Concatenate(slicer.util.vtkMatrixFromArray(ras_to_ijk))
     return _resampled(crop, to_volume, size)
+
+
+def read_digest(node: Node, key: str, volume: Node) -> str:
+    """Return read_mask's digest. The panel asks often, so an unchanged segment is not re-read."""
+    segment = node.GetSegmentation().GetSegment(key)
+    image = segment.GetRepresentation(LABELMAP)
+    if not image or node.GetParentTransformNode() is not volume.GetParentTransformNode():
+        return read_mask(node, key, volume).digest
+    # No two changes in a process share a modification time.
+    state = (image.GetMTime(), segment.GetLabelValue(), volumes.version(volume))
+    if state not in _digests:
+        if len(_digests) > 1000:
+            _digests.clear()
+        _digests[state] = read_mask(node, key, volume).digest
+    return _digests[state]
 
 
 def version(node: Node) -> list[tuple[str, int]]:

@@ -1,5 +1,6 @@
 """The application object and the scripted module classes, and a window to open the module in."""
 
+import ctypes.util
 import importlib.util
 import shutil
 import subprocess
@@ -82,7 +83,7 @@ def _confirm(text):
 
 def _display_options():
     """Use an X server of our own, which ends with its last client, or else no screen at all."""
-    if not shutil.which("Xvfb"):
+    if not (shutil.which("Xvfb") and ctypes.util.find_library("xcb-cursor")):
         return ["-platform", "offscreen"]
     command = ["Xvfb", "-displayfd", "1", "-terminate", "-nolisten", "tcp"]
     server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
