@@ -55,8 +55,11 @@ def _measure(scan: sitk.Image, model: str, repeats: int) -> dict[str, float]:
         window.open_tab("correctTab")
         organ = next(iter(context.case.drawn().values())).crop
         stroke = np.zeros(scan.GetSize()[::-1], bool)
-        stroke[organ.start[2] + len(organ.array) // 2, : organ.start[1] + 4] = True
+        middle = len(organ.array) // 2
+        edge = np.flatnonzero(organ.array[middle].any(axis=1))[0]
+        stroke[organ.start[2] + middle, : organ.start[1] + edge + 4] = True
         window["segmentEditor"].paint_voxels(stroke, erase=True)
+        assert not context.case.is_updated(), "the stroke missed, so there is nothing to time"
         timed("update_s", lambda: window.click("updateButton"))
         scene.mrml.RemoveNode(hasty)
     window.close()
@@ -69,7 +72,7 @@ def slicer_timings(
 ) -> dict[str, float]:
     """Return seconds: the median of each action, and the event loop's longest block.
 
-    Choosing a volume tries every model on it in the background, which apply_s then profits from;
+    Choosing a volume tries the model on it in the background, which apply_s then profits from;
     choose_and_apply_s is both together. This runs in a fresh process, which alone loads Qt.
     """
     with tempfile.TemporaryDirectory() as folder:

@@ -81,7 +81,7 @@ class SceneLogic:
         return (yield from self.worker.call(name, *arguments))
 
     def start_describe(self, models: Iterable[str], volume: Node = None) -> Job[list[ModelCard]]:
-        """Describe models, and say how well each suits the volume. That prepares a run, too."""
+        """Describe models, and try them on the volume until one suits. That prepares a run."""
 
         def steps(sources: list[str]) -> Steps[list[ModelCard]]:
             problem = None

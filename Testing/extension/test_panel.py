@@ -222,6 +222,9 @@ def test_a_model_is_preselected_or_training_is_suggested(window, volume, pelvis_
         choose(window, "volumeSelector", name)
         assert window["modelComboBox"].currentText() == model
     assert window["updateButton"].text() == "Update the other organs"
+    choose(window, "volumeSelector", "T2")
+    choose(window, "modelComboBox", "model (CT)")
+    assert window["adviceLabel"].text().endswith("Try prostate-mr (MR).")
 
 
 def test_a_damaged_model_is_an_error_in_the_panel(window, volume, tmp_path):

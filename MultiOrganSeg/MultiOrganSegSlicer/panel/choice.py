@@ -74,16 +74,18 @@ class Choice:
         ]
 
     def _survey(self) -> None:
-        """Try every model on the volume, unless that is done or under way."""
+        """Try models on the volume, the chosen one first, unless that is done or under way."""
         context, volume = self._context, self._context.parameters.volume
         wanted = (volume and (volume.GetID(), volumes.version(volume)), sorted(self._sources))
-        if wanted == self._asked_for:
+        untried = volume and self.card and self.card.fit is None and not self.card.problem
+        if wanted == self._asked_for and not untried:
             return
         self._asked_for, self._cards = wanted, {}
 
         def start() -> Job[list[ModelCard]] | None:
             current = self._asked_for is wanted
-            return context.logic.start_describe(self._sources, volume) if current else None
+            sources = sorted(self._sources, key=lambda source: source != context.parameters.model)
+            return context.logic.start_describe(sources, volume) if current else None
 
         def done(cards: list[ModelCard]) -> None:
             if self._asked_for is wanted:

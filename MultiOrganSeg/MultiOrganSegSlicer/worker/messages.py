@@ -138,7 +138,7 @@ class ModelCard:
     anatomy: Anatomy | None = None
     problem: str | None = None
     fit: float | None = None
-    """How well it suits the scan, from 0 to 1; None if it does not, or there is no scan."""
+    """How well it suits the scan, from 0 to 1; None if it does not, or was not tried."""
 
 
 @dataclass(frozen=True)

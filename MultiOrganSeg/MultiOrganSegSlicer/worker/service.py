@@ -26,6 +26,8 @@ from .corrections import Corrections, reconcile
 from .geometry import NodeScan
 from .messages import VOXELS, Crop, ModelCard, Outcome, Outline, Run, ScanHeader, Surface, Training
 
+_CLEAR_FIT = 0.8
+
 
 @lru_cache(maxsize=8)
 def _loaded(source: str, version: object) -> Model:
@@ -73,6 +75,7 @@ class Service:
         return _model(source).anatomy
 
     def describe(self, sources: list[str], try_on_scan: bool) -> list[ModelCard]:
+        """Models are tried in order, and only until one clearly suits, since Apply may wait."""
         cards = []
         for source in sources:
             try:
@@ -83,6 +86,7 @@ class Service:
             title = f"{model.about.name} ({model.preparation.modality})"
             card = ModelCard(source, title, mos.describe(model), model.anatomy)
             cards.append(self._tried(card) if try_on_scan else card)
+            try_on_scan = try_on_scan and (cards[-1].fit or 0) < _CLEAR_FIT
         return cards
 
     def _tried(self, card: ModelCard) -> ModelCard:
