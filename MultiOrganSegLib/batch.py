@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import SimpleITK as sitk
+
 from . import __version__
 from .errors import InputError, require
 from .files import PathLike, refuse_to_replace, safe_names, write_bytes, write_csv, write_text
@@ -54,7 +56,7 @@ def segment_file(
         refuse_to_replace(target, [path, *scan.dicom_files, *given, options.reference or path])
         from_dicom = image_suffix(target) or scan.dicom_files
         require(from_dicom, f"{path}: DICOM output must refer to DICOM images, and this is not one")
-    known = {}
+    known: dict[str, sitk.Image] = {}
     for argument in options.known:
         known |= read_known(argument, scan.image, model.anatomy)
     reference = (

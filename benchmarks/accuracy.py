@@ -73,7 +73,7 @@ def _cut_above_kidneys(trials: Sequence[Trial], method: str) -> None:
             masks = result.findings["liver"].mask, survey.masks["liver"]
             livers.append(dice(*(placed(mask, slab.grid) for mask in masks)))
     print(
-        f"Cut above the kidneys, --method {method}: {invented} of {2 * len(livers)} kidneys invented; "
+        f"Cut above the kidneys, --method {method}: {invented} of {2 * len(livers)} invented; "
         f"liver Dice mean {np.mean(livers):.3f}, median {np.median(livers):.3f}"
     )
 

@@ -26,7 +26,8 @@ OURS = [str(Path(sys.executable).with_name("multiorganseg"))]
 _LAUNCHER = (
     "import resource, subprocess, sys, time; began = time.perf_counter();"
     "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    "peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024;"
+    "print(time.perf_counter() - began, peak)"
 )
 
 
@@ -62,7 +63,7 @@ def resized(image: sitk.Image, size: tuple[int, int, int]) -> sitk.Image:
 
 
 def _features_of(scan: sitk.Image, folder: Path) -> dict[str, str]:
-    from .slicer_timing import time_logic
+    from .slicer_timing import slicer_timings
 
     model, figures = mos.load_model(), {}
     for ending in ("nii.gz", "nrrd", "mha"):
@@ -109,7 +110,7 @@ def _features_of(scan: sitk.Image, folder: Path) -> dict[str, str]:
             *process(*OURS, "segment", *arguments, runs=2)
         )
     return figures | {
-        f"Slicer: {name}": f"{s:.2f} s" for name, s in time_logic(scan, "prostate-mr").items()
+        f"Slicer: {name}": f"{s:.2f} s" for name, s in slicer_timings(scan, "prostate-mr").items()
     }
 
 
@@ -120,9 +121,8 @@ def features() -> None:
             columns.append(_features_of(resized(sitk.ReadImage(USUAL), size), Path(folder)))
     for name in columns[0]:
         print("|", name, "|", " | ".join(column[name] for column in columns), "|")
-    print(
-        f"--help: {process(*OURS, '--help', runs=5)[0]:.3f} s; loading a model: {timed(mos.load_model):.3f} s"
-    )
+    print(f"--help: {process(*OURS, '--help', runs=5)[0]:.3f} s")
+    print(f"Loading a model: {timed(mos.load_model):.3f} s")
 
 
 def models() -> None:
@@ -138,7 +138,7 @@ def models() -> None:
                 for s in scans
             ]
             print(
-                f"{study.name} {method}: median {np.median(times):.2f} s, slowest {max(times):.2f} s",
+                f"{study.name} {method}: median {np.median(times):.2f} s, most {max(times):.2f} s",
                 flush=True,
             )
 

@@ -27,7 +27,7 @@ def affine_between(source: Array, target: Array) -> Float64:
     return np.linalg.lstsq(np.hstack([source, ones]), target, rcond=None)[0].T
 
 
-def transformed(pose: Float64, points: Array) -> Float64:
+def transformed(pose: Array, points: Array) -> Float64:
     return points @ pose[:, :3].T + pose[:, 3]
 
 

@@ -35,9 +35,8 @@ def _progress_bar() -> Iterator[Progress]:
 def _print_result(result: Any, output: object) -> None:
     for name, finding in result.findings.items():
         trust = "" if finding.confidence is None else f", confidence {finding.confidence:.2f}"
-        print(
-            f"{name}: {'given' if finding.known else finding.status}, {finding.volume_ml:.1f} mL{trust}"
-        )
+        status = "given" if finding.known else finding.status
+        print(f"{name}: {status}, {finding.volume_ml:.1f} mL{trust}")
     for warning in result.warnings:
         print(f"Note: {warning}")
     print(f"Wrote {output}")
@@ -90,9 +89,8 @@ def segment(arguments: Namespace) -> None:
         if row.get("warnings"):
             print(f"{row['case']}: {row['warnings']}")
     if len(errors) < len(rows):
-        print(
-            f"Segmented {len(rows) - len(errors)} of {len(rows)} scans; see {Path(output) / 'index.html'}"
-        )
+        index = Path(output) / "index.html"
+        print(f"Segmented {len(rows) - len(errors)} of {len(rows)} scans; see {index}")
     if errors:
         raise InputError("\n".join(errors))
 
@@ -191,6 +189,4 @@ def demo(arguments: Namespace) -> None:
     print(f"Segmenting a synthetic T2 scan, which shows no patient: {scan}")
     options = mos.Options(extras=mos.Extras(report=True, meshes="stl"))
     _print_result(mos.segment_file(scan, folder, mos.load_model(), options), folder.absolute())
-    print(
-        f"Open {folder.absolute() / 'report.html'} in a browser, or segmentation.seg.nrrd in Slicer."
-    )
+    print(f"Open {folder.absolute() / 'report.html'}, or load segmentation.seg.nrrd in Slicer.")

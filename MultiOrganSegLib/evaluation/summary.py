@@ -29,7 +29,7 @@ def summarise(rows: Sequence[Row]) -> list[dict[str, object]]:
         dice = _values(group, "dice")
         repeats = sorted({row.repeat for row in group})
         medians = [np.median([r.scores.dice for r in group if r.repeat == n]) for n in repeats]
-        line = {
+        line: dict[str, object] = {
             "structure": structure,
             "known": known,
             "trials": len(group),
@@ -54,9 +54,7 @@ def summarise(rows: Sequence[Row]) -> list[dict[str, object]]:
 
 
 def summary_text(rows: Sequence[Row]) -> str:
-    lines = [
-        f"{'':36}{'trials':>7}{'Dice':>7}{'worst':>7}{'mid':>7}{'mean mm':>9}{'HD95':>7}{'|vol| %':>9}"
-    ]
+    lines = [" " * 36 + " trials   Dice  worst    mid  mean mm   HD95  |vol| %"]
     for line in summarise(rows):
         title = f"{line['structure']}" + (f" ({line['known']} known)" if line["known"] else "")
         numbers = (

@@ -150,7 +150,7 @@ def checked_scan(image: sitk.Image, name: str = "the scan", **facts: Any) -> Sca
 def _signature(image: sitk.Image) -> str:
     """Return a header note that stops matching when any voxel or segment's name is edited."""
     names = [image.GetMetaData(k) for k in sorted(image.GetMetaDataKeys()) if k.endswith("_Name")]
-    checksum = zlib.crc32(sitk.GetArrayViewFromImage(image), zlib.crc32(ascii(names).encode()))
+    checksum = zlib.crc32(sitk.GetArrayViewFromImage(image).data, zlib.crc32(ascii(names).encode()))
     return f"MultiOrganSeg {checksum:08x}"
 
 

@@ -15,7 +15,7 @@ SMALLEST_PIECE = 0.15
 
 def bounding_box(mask: Array) -> Box:
     """Return the box of the non-zero voxels; it is empty if there are none."""
-    rows = mask.any(axis=2)
+    rows = np.asarray(mask.any(axis=2))
     if not rows.any():
         return (slice(0, 0),) * 3
     z, y = np.flatnonzero(rows.any(axis=1)), np.flatnonzero(rows.any(axis=0))

@@ -87,4 +87,4 @@ def smooth_noise(grid: Grid, wavelength_mm: float, rng: np.random.Generator) -> 
     """Return a smooth random field with a standard deviation near 1."""
     knots = grid.respaced(wavelength_mm / 2).padded(1)
     noise = Volume(rng.standard_normal(knots.shape, np.float32), knots)
-    return 2.8 * regrid(noise, grid, wavelength_mm / 4).array
+    return np.float32(2.8) * regrid(noise, grid, wavelength_mm / 4).array

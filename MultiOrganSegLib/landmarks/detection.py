@@ -149,10 +149,10 @@ def detect(
             best = centres[_strongest(scores * priors**PRIOR_POWER, _SEARCHED_CELLS)]
             points = (best[:, None] + _WITHIN_CELL * spacing).reshape(-1, 3)
         scores, priors = weigh(points)
-        found, best = zip(
+        found, strongest = zip(
             *_peaks(points, scores * priors**PRIOR_POWER, estimate, 2 * spacing), strict=True
         )
-        return np.array(found), scores[list(best)], priors[list(best)]
+        return np.array(found), scores[list(strongest)], priors[list(strongest)]
 
     located = zip(*each(locate, range(len(model.detectors))), strict=True)
     points, scores, priors = map(np.array, located)

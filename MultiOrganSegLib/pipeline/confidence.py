@@ -27,7 +27,7 @@ def _fit_chances(fit: OrganFit) -> tuple[list[Array], list[list[Array]]]:
     fields = fit.fields
     known = None if fit.located else occupancy(fit.rough_mask, fields.organ.grid).array
     logits = np.array([volume.array for volume in (fields.organ, *fields.parts)])
-    views = fields.refined.logits if fields.refined and len(fields.refined.logits) > 1 else []
+    views = list(fields.refined.logits) if fields.refined and len(fields.refined.logits) > 1 else []
     return _chances(logits, known), [_chances(view, known) for view in views]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ..arrays import Float64
 from ..imaging.masks import moments, occupancy, tight
 from ..imaging.resample import smoothed
 from ..imaging.volume import Grid, Volume
+from ..lazy import lazy
 from ..model.model import Model
 from ..refinement.refine import Refined, Task, refine
 from ..shapes.locating import Located, find_landmarks, locate_organs
@@ -56,7 +56,7 @@ class OrganFit:
         box = scan.cropped(scan.box_around(low - 3 * spacing, high + 3 * spacing))
         return box.respaced(np.where(spacing > 1.5 * scan.spacing, spacing, scan.spacing))
 
-    @cached_property
+    @lazy
     def outline(self) -> Volume:
         """The share of each voxel that Lay's mesh, or the known mask, fills."""
         if self.located is None:
@@ -66,13 +66,13 @@ class OrganFit:
         grid = self._grid_around(vertices.min(axis=0), vertices.max(axis=0))
         return rasterise(vertices, self.model.shapes[self.index].shape.faces, grid)
 
-    @cached_property
+    @lazy
     def rough_mask(self) -> Volume:
         if self.located is None:
             return self.known[self.name]
         return tight(self.outline.with_array(self.outline.array > 0.5))
 
-    @cached_property
+    @lazy
     def _pose(self) -> Float64:
         """The affine pose of Lay's mesh, or of the known mask."""
         shape = self.model.shapes[self.index].shape
@@ -94,7 +94,7 @@ class OrganFit:
         }
         return reconstruct(model, inputs, search_pose(model, inputs, pose) if search else pose)
 
-    @cached_property
+    @lazy
     def appearance(self) -> Appearance:
         """Toth's fit. Outside his own method it takes its pose, and any shape, from Lay's."""
         pose = self._pose
@@ -108,7 +108,7 @@ class OrganFit:
         masks = {self.name: self.rough_mask, **self.known}
         return self._appearance(masks, pose, search=self.method == "full")
 
-    @cached_property
+    @lazy
     def _appearance_of_image(self) -> Appearance:
         return self._appearance({}, self._pose, search=False)
 
@@ -133,7 +133,7 @@ class OrganFit:
         organ, *parts = map(refined.mean, range(len(self.family)))
         return Fields(organ, parts, refined)
 
-    @cached_property
+    @lazy
     def fields(self) -> Fields:
         undecided = [name for name in self.family if name not in self.known]
         if self.method == "full" and self.model.network and undecided:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -10,12 +11,16 @@ from ..imaging.io import Scan
 from ..imaging.normalise import Preparation, value_sample
 from ..imaging.volume import Volume
 from ..model.model import Model
+from ..parallel import each
 from .confidence import agreement, evidence_ratios
 from .organs import OrganFit, fit_organs
 
 # Landmark support times boundary score, as shares of what they are on the training scans.
 _CONVINCING, _DOUBTFUL, _HOPELESS = 0.55, 0.3, 0.12
 _AGREEING = 0.55
+"""Dice between Lay's outline and the network's."""
+_UPRIGHT = 0.45
+"""The same product times the NCC's share, above which the reversed scan is not tried."""
 
 
 def _refusal(scan: Scan, reason: str) -> WrongScanError:
@@ -93,14 +98,15 @@ def check_anatomy(scan: Scan, fits: Sequence[OrganFit], model_name: str) -> None
     """Refuse a scan in which the organs do not look as they do in the training scans."""
     # The better half, since a scan may rightly hold only some of the organs.
     best = sorted(fits, key=_strength, reverse=True)[: max(1, len(fits) // 2)]
-    strength = float(np.mean([_strength(fit) for fit in best])) if fits else 0.0
+    strength = fmean(map(_strength, best)) if fits else 0.0
     if scan.unfit and strength < _CONVINCING:
         raise _refusal(scan, scan.unfit)
     if strength >= _CONVINCING:
         return
     if strength > _HOPELESS and best[0].model.network:
         # The network learned apart from Lay's method, so their agreement is a second opinion.
-        plausible = np.mean([agreement(replace(fit, method="full")) for fit in best]) > _AGREEING
+        full = [fit if fit.method == "full" else replace(fit, method="full") for fit in best]
+        plausible = fmean(each(agreement, full)) > _AGREEING
     else:
         plausible = strength > _DOUBTFUL
     if not plausible:
@@ -114,7 +120,7 @@ def looks_reversed(model: Model, image: Volume, fits: Sequence[OrganFit]) -> boo
         return float(np.max([evidence_ratios(fit).prod() for fit in these], initial=0))
 
     as_given = fitness(fits)
-    if as_given > _CONVINCING:
+    if as_given > _UPRIGHT:
         return False
     turned = image.with_array(image.array[:, ::-1].copy())
     return fitness(fit_organs(model, turned)) > max(1.4 * as_given, _DOUBTFUL)

@@ -1,7 +1,6 @@
 """Runs the stages on one scan, and keeps what a re-run can reuse."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,6 +10,7 @@ from ..imaging.io import Scan, as_volume_image, checked_scan
 from ..imaging.masks import mask_on, union
 from ..imaging.normalise import prepare, without_padding
 from ..imaging.volume import Volume, view_of
+from ..lazy import lazy
 from ..model.model import Model
 from ..parallel import each, using_threads
 from ..progress import Progress, silent
@@ -38,11 +38,11 @@ class Segmenter:
         self._volume = without_padding(view_of(self.scan.image))
         self._automatic: dict[tuple[str, str], OrganFit] = {}
 
-    @cached_property
+    @lazy
     def _image(self) -> Volume:
         return prepare(self._volume, self.model.preparation)
 
-    @cached_property
+    @lazy
     def _located(self) -> dict[str, Located]:
         return locate(self.model, self._image)
 

@@ -77,7 +77,7 @@ def _logits(task: Task, image: Volume, shape: Volume, known: Volume | None, size
     looks = [(task.organ, 1)] + ([] if task.mirror_organ is None else [(task.mirror_organ, -1)])
     logits = np.ascontiguousarray(np.stack(list(each(view, looks))))
     seen = grid.box_within(image.grid.low, image.grid.high)
-    return Refined(logits[(..., *seen)], grid.cropped(seen))
+    return Refined(logits[:, :, seen[0], seen[1], seen[2]], grid.cropped(seen))
 
 
 def _reaches_edge(found: Grid, region: Grid, scan: Grid) -> bool:

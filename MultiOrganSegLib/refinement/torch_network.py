@@ -34,7 +34,8 @@ class _Convolution(nn.Module):
         return scale, self.bias - self.mean * scale
 
     def forward(self, values: torch.Tensor, organ: int, normalise: bool) -> torch.Tensor:
-        layer, weight, bias = self.layer, self.weight, None
+        layer, bias = self.layer, None
+        weight: torch.Tensor = self.weight
         if not normalise:
             scale, biases = self.folded()
             weight, bias = weight * scale[organ, :, None], biases[organ].to(values.dtype)
@@ -76,7 +77,8 @@ class TorchNetwork(nn.Module):
                 earlier = outputs[step.layer.skip]
                 values = functional.interpolate(values, scale_factor=tuple(map(float, factor)))
                 if values.shape != earlier.shape:
-                    values = values[(..., *map(slice, earlier.shape[2:]))]
+                    depth, height, width = earlier.shape[2:]
+                    values = values[..., :depth, :height, :width]
                 values = earlier + values
             outputs.append(values)
         return self.steps[-1](values, organ, False).permute(0, 2, 3, 4, 1)

@@ -58,7 +58,10 @@ def page(title: str, *body: object, pictures: str = "data:") -> str:
     """Return a whole page, whose policy forbids every request and any script but ours."""
     style, script = ((_HERE / f"page.{kind}").read_text("utf-8") for kind in ("css", "js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; img-src {pictures}; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    policy = (
+        f"default-src 'none'; img-src {pictures}; style-src 'unsafe-inline'; "
+        f"script-src 'sha256-{digest}'"
+    )
     head = tag(
         "head",
         tag("meta", charset="utf-8"),

@@ -42,7 +42,7 @@ def diameters_mm(gland: Volume) -> dict[str, float]:
     grid = gland.grid
     # A slab of a few mm, because a single plane may run down the urethra's cleft.
     offsets = np.abs(grid.centres(2) - moments(gland)[0][2])
-    sagittal = gland.array[:, :, offsets <= offsets.min() + 1.0].any(axis=2)
+    sagittal = gland.array[:, :, offsets <= offsets.min() + 1.0].max(axis=2)
     return {
         "anteroposterior": _longest_span(sagittal, 1) * float(grid.spacing[1]),
         "longitudinal": float((np.ptp(np.flatnonzero(sagittal.any(axis=1))) + 1) * grid.spacing[0])

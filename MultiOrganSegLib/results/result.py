@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..imaging.io import Scan
 from ..imaging.masks import enclosing, volume_mm3
 from ..imaging.seg_nrrd import painted
 from ..imaging.volume import Volume, image_like, view_of
+from ..lazy import lazy
 from ..model.model import Model
 
 Status = Literal["found", "cut", "absent"]
@@ -50,7 +50,7 @@ class Result:
     uncertainty_crops: Callable[[], Sequence[Volume]]
     reconstruction_crops: Callable[[], Sequence[Volume]]
 
-    @cached_property
+    @lazy
     def labels(self) -> sitk.Image:
         """A uint8 label map. An organ shows as its parts, where those were asked for."""
         masks = {finding.structure: finding.mask for finding in self.findings.values()}
@@ -81,20 +81,20 @@ class Result:
             np.maximum(target, crop.array, out=target)
         return Volume(merged, grid)
 
-    @cached_property
+    @lazy
     def uncertainty_crop(self) -> Volume:
         return self._merged(self.uncertainty_crops())
 
-    @cached_property
+    @lazy
     def reconstruction_crop(self) -> Volume:
         return self._merged(self.reconstruction_crops())
 
-    @cached_property
+    @lazy
     def uncertainty(self) -> sitk.Image:
         """From 0, where the stages are sure and agree, to 1."""
         return image_like(self.scan.image, self.uncertainty_crop)
 
-    @cached_property
+    @lazy
     def reconstruction(self) -> sitk.Image:
         """The scan as the appearance model explains it, from 0 to 1, and 0 away from the organs."""
         return image_like(self.scan.image, self.reconstruction_crop)

@@ -16,7 +16,7 @@ _MODES = 36
 _CROSS = np.cross(np.eye(3)[:, None], np.eye(3)[None]).transpose(0, 2, 1)
 
 
-def _rotation(vector: Float64) -> Float64:
+def _rotation(vector: Float64) -> Array:
     # Cayley's form: smooth and exact, and close to the rotation vector at these angles.
     half = np.tensordot(vector, _CROSS, 1) / 2
     return np.linalg.solve(np.eye(3) - half, np.eye(3) + half)
@@ -50,7 +50,7 @@ class ShapeModel:
         return neighbour_table(self.faces, len(self.mean))
 
     @cached_property
-    def _precision(self) -> Float64:
+    def _precision(self) -> Array:
         """The prior. The three scales share most of their variation: organs grow as a whole."""
         covariance = np.eye(POSE + self.modes.shape[2])
         covariance[:3, :3] *= 1e8

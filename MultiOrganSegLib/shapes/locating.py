@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Float64
+from ..arrays import Array
 from ..imaging.masks import dice
 from ..imaging.volume import Grid, Volume
 from ..landmarks.detection import LandmarkModel, Landmarks, detect
@@ -69,7 +69,7 @@ def _best(rivals: Sequence[Located]) -> Located:
 
 
 def _from_neighbours(
-    index: int, organs: Sequence[OrganShape], best: Sequence[Located], layout: Float64
+    index: int, organs: Sequence[OrganShape], best: Sequence[Located], layout: Array
 ) -> Start:
     """Return the mean shape, where the other organs say that this one usually lies."""
     usual = np.array(

@@ -57,7 +57,7 @@ class Entry:
         return read_markups(self.markups) if self.markups else {}
 
 
-def _child(folder: Path, *names: str) -> Path | None:
+def child_named(folder: Path, *names: str) -> Path | None:
     return next((p for p in sorted(folder.iterdir()) if p.name.lower() in names), None)
 
 
@@ -75,15 +75,15 @@ def _cases_in(folder: Path, problems: list[str]) -> dict[str, Path]:
 def _entries_of(folder: Path, problems: list[str]) -> list[Entry]:
     require(folder.is_dir(), f"{folder}: no such folder")
     image_folder, label_folder = (
-        _child(folder, "images", "imagestr"),
-        _child(folder, "labels", "labelstr"),
+        child_named(folder, "images", "imagestr"),
+        child_named(folder, "labels", "labelstr"),
     )
     if image_folder is None or label_folder is None:
         raise InputError(f"{folder}: needs images/ and labels/, or imagesTr/ and labelsTr/")
-    json_path = _child(folder, "dataset.json")
+    json_path = child_named(folder, "dataset.json")
     description = read_description(json_path) if json_path else Description()
     images, labels = _cases_in(image_folder, problems), _cases_in(label_folder, problems)
-    markups_folder = _child(folder, "landmarks")
+    markups_folder = child_named(folder, "landmarks")
     entries = []
     for key, label in labels.items():
         # nnU-Net numbers each case's channels; a model takes the first.
@@ -91,7 +91,7 @@ def _entries_of(folder: Path, problems: list[str]) -> list[Entry]:
         if image is None:
             problems.append(f"{label}: has no image of the same name")
             continue
-        markups = _child(markups_folder, f"{key}.mrk.json") if markups_folder else None
+        markups = child_named(markups_folder, f"{key}.mrk.json") if markups_folder else None
         entries.append(Entry(case_name(label), image, label, markups, description))
     spare = (path for key, path in images.items() if re.sub(r"_\d{4}$", "", key) not in labels)
     problems += [f"{path}: has no labels of the same name" for path in spare]

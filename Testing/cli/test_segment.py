@@ -162,7 +162,7 @@ def test_a_kill_while_saving_leaves_the_earlier_model(tmp_path):
 
 
 def test_a_huge_header_is_refused_under_a_memory_cap(tmp_path):
-    header = "NRRD0004\ntype: float\ndimension: 3\nsizes: 4000 4000 4000\nendian: little\nencoding: raw\n\n"
+    header = "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 4000 4000 4000\nencoding: raw\n\n"
     (tmp_path / "huge.nrrd").write_text(header)
     done = in_child(
         "segment",
@@ -182,7 +182,10 @@ def test_help_and_segmenting_import_only_what_they_need(synthetic_file, tmp_path
 
     names = imported("--help")
     assert "argparse" in names and "numpy" not in names
-    script = f"import sys; from MultiOrganSegLib.cli.main import run; run(['segment', {str(synthetic_file)!r}, '-o', 'a.seg.nrrd']); print(*sys.modules)"
+    script = (
+        "import sys; from MultiOrganSegLib.cli.main import run;"
+        f"run(['segment', {str(synthetic_file)!r}, '-o', 'a.seg.nrrd']); print(*sys.modules)"
+    )
     modules = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, text=True
     ).split()

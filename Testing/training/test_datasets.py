@@ -36,7 +36,7 @@ def nudged(labels):
     "change",
     [
         nudged,
-        lambda labels: sitk.DICOMOrient(labels[4:-4, 4:-4], "RIA"),
+        lambda labels: sitk.DICOMOrient(labels[2:-2, 4:-4], "RIA"),
         lambda labels: sitk.Cast(labels, sitk.sitkFloat32),
     ],
 )
