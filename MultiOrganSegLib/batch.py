@@ -89,7 +89,7 @@ def find_scans(paths: Iterable[PathLike]) -> list[Path]:
         found = [
             p
             for p in sorted(files + find_studies(path))
-            if (p == path or not p.name.startswith("."))
+            if not any(part.startswith(".") for part in p.relative_to(path).parts)
             and not (p.is_file() and (p.parent / _RECORD).exists())
         ]
         require(found, f"{path}: holds no scans")

@@ -22,7 +22,7 @@ def degraded(image: sitk.Image, rng: np.random.Generator) -> sitk.Image:
     values = smoothed(volume, 2.5 * strength * rng.random(3)).array
     values = values + strength * rng.random() * np.roll(values, int(12 / volume.grid.spacing[1]), 1)
     values *= np.exp(0.5 * strength * smooth_noise(volume.grid, 60, rng))
-    noise = smooth_noise(volume.grid, 4, rng) * strength * np.median(values)
+    noise = smooth_noise(volume.grid, 4, rng) * 0.4 * strength * np.median(values)
     return volume.with_array(np.abs(values + noise)).to_image()
 
 

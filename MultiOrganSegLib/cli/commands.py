@@ -12,6 +12,7 @@ import MultiOrganSegLib as mos
 
 from ..errors import InputError, require
 from ..files import refuse_to_replace
+from ..native import keep_freed_memory
 from ..progress import Progress, silent
 
 
@@ -45,6 +46,7 @@ def _print_result(result: Any, output: object) -> None:
 def segment(arguments: Namespace) -> None:
     from ..outputs import is_single_file
 
+    keep_freed_memory()
     psa, output = arguments.psa, arguments.output
     require(psa is None or 0 <= psa < 1e6, f"--psa must be a number of ng/mL, not {psa}")
     extras = mos.Extras(
@@ -112,8 +114,6 @@ def _checkpoints(output: Path) -> Iterator[Path]:
 
 
 def train(arguments: Namespace) -> None:
-    from ..native import keep_freed_memory
-
     keep_freed_memory()
     output = Path(arguments.output)
     require(

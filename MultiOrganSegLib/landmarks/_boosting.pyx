@@ -1,9 +1,11 @@
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
+from simd cimport LANES, vec, vec_fma, vec_if_above, vec_load, vec_splat, vec_store
 
 cdef enum:
     BINS = 32
     MAX_LEAVES = 32
-    CHUNK = 256
+    DEPTH = 4
+    MAX_FEATURES = 256
 
 
 def bin_values(
@@ -64,31 +66,43 @@ def best_split(
     return best_feature, best_edge
 
 
-def add_scores(
+def sum_trees(
     const float[:, ::1] values,
     const int[:, ::1] features,
     const float[:, ::1] thresholds,
     const float[:, ::1] leaves,
     float[::1] scores,
 ):
-    """Add every tree's output to the scores. Values are (features, samples).
+    """Set each sample's score to the sum of the trees' outputs. Values are (features, samples).
 
-    The caller guarantees features in range, and 2 ** depth leaves for each tree.
+    The caller guarantees at most 256 features, all in range, and trees of depth 4.
     """
-    cdef int leaf[CHUNK]
-    cdef const float* row
-    cdef float threshold
-    cdef Py_ssize_t start = 0, count, tree, level, i
+    cdef float tile[MAX_FEATURES][LANES]
+    cdef vec options[16]
+    cdef vec total, value, threshold
+    cdef Py_ssize_t start = 0, count, feature, tree, level, i
+    memset(tile, 0, sizeof(tile))
     with nogil:
         while start < values.shape[1]:
-            count = min(<Py_ssize_t>CHUNK, values.shape[1] - start)
+            count = min(<Py_ssize_t>LANES, values.shape[1] - start)
+            for feature in range(values.shape[0]):
+                if count == LANES:
+                    vec_store(tile[feature], vec_load(&values[feature, start]))
+                else:
+                    memcpy(tile[feature], &values[feature, start], count * sizeof(float))
+            total = vec_splat(0)
             for tree in range(features.shape[0]):
-                memset(leaf, 0, sizeof(leaf))
-                for level in range(features.shape[1]):
-                    row = &values[features[tree, level], start]
-                    threshold = thresholds[tree, level]
-                    for i in range(count):
-                        leaf[i] = 2 * leaf[i] + (row[i] > threshold)
-                for i in range(count):
-                    scores[start + i] += leaves[tree, leaf[i]]
-            start += CHUNK
+                for i in range(1 << DEPTH):
+                    options[i] = vec_splat(leaves[tree, i])
+                # Each question halves the leaves that remain, with no branch and no gather.
+                for level in range(DEPTH - 1, -1, -1):
+                    value = vec_load(tile[features[tree, level]])
+                    threshold = vec_splat(thresholds[tree, level])
+                    for i in range(1 << level):
+                        options[i] = vec_if_above(
+                            value, threshold, options[2 * i + 1], options[2 * i]
+                        )
+                total = vec_fma(options[0], vec_splat(1), total)
+            vec_store(tile[0], total)
+            memcpy(&scores[start], tile[0], count * sizeof(float))
+            start += LANES

@@ -45,14 +45,15 @@ class BoostingTree:
         require_shape("thresholds", self.thresholds, *self.features.shape)
         require_shape("leaves", self.leaves, len(self.features), 2**_DEPTH)
         require_shape("shares", self.shares, 2)
+        require_within("feature_count", self.feature_count, 1, 256)
         require_within("features", self.features, 0, self.feature_count - 1)
         require_within("shares", self.shares, 0, 1)
         counts = {branch.feature_count for branch in self.branches if branch}
         require(len(self.branches) == 2 and counts <= {self.feature_count}, "malformed branches")
 
     def _node_probability(self, values: Float32) -> Float32:
-        scores = np.zeros(values.shape[1], np.float32)
-        _kernel.add_scores(values, self.features, self.thresholds, self.leaves, scores)
+        scores = np.empty(values.shape[1], np.float32)
+        _kernel.sum_trees(values, self.features, self.thresholds, self.leaves, scores)
         return sigmoid(scores)
 
     def probability(self, values: Float32) -> Float32:

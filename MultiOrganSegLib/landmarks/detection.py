@@ -75,8 +75,12 @@ def working_grid(scan: Grid, spacing_mm: float) -> Grid:
 
 
 def _strongest(values: Array, count: int) -> Array:
-    count = min(count, len(values))
-    return np.sort(np.argpartition(values, -count)[-count:])
+    """Return the indices of the highest values, leaving out any that are negligible."""
+    values = np.nan_to_num(values) if np.isnan(values.max()) else values
+    notable = np.flatnonzero(values >= min(1e-3 * values.max(), values.max()))
+    if len(notable) <= count:
+        return notable
+    return notable[values[notable] >= np.partition(values[notable], -count)[-count]][:count]
 
 
 def _peaks(

@@ -9,3 +9,4 @@ cdef extern from "simd.h" nogil:
     vec vec_splat(float value)
     vec vec_fma(vec a, vec b, vec c)
     vec vec_max(vec a, vec b)
+    vec vec_if_above(vec a, vec b, vec yes, vec no)

@@ -130,7 +130,12 @@ class OrganFit:
             model.preparation.modality == "MR",
         )
         refined = refine(task, self.image, self.rough_mask, self.known.get(self.name))
-        organ, *parts = map(refined.mean, range(len(self.family)))
+        # Dice is best a little short of even odds, and more so for a small part.
+        offsets = [0.2, *(-0.45 * np.log(model.appearances[self.index].part_shares)).tolist()]
+        organ, *parts = (
+            Volume(refined.mean(output).array + offset, refined.grid)
+            for output, offset in enumerate(offsets)
+        )
         return Fields(organ, parts, refined)
 
     @lazy

@@ -123,4 +123,4 @@ def looks_reversed(model: Model, image: Volume, fits: Sequence[OrganFit]) -> boo
     if as_given > _UPRIGHT:
         return False
     turned = image.with_array(image.array[:, ::-1].copy())
-    return fitness(fit_organs(model, turned)) > max(1.4 * as_given, _DOUBTFUL)
+    return fitness(fit_organs(model, turned)) > max(1.4 * as_given, _UPRIGHT)

@@ -29,10 +29,13 @@ def run_network(network: Network, channels: Float32, organ: int) -> Float32:
     values[1:-1, 1:-1, 1:-1] = channels
     skipped = {layer.skip for layer in network.layers}
     kept: dict[int, Float32] = {}
+    # Fresh memory costs a page fault for every 4 kB, so spent arrays are used again.
+    spare: dict[tuple[int, ...], Float32] = {}
     factors = enlargements(network.layers)
     for index, layer in enumerate(network.layers):
         shape = [-(-(n - 2) // step) for n, step in zip(values.shape, layer.stride, strict=False)]
-        target = bordered(shape, layer.channels)
+        target = spare.pop((*(length + 2 for length in shape), layer.channels), None)
+        target = bordered(shape, layer.channels) if target is None else target
         linear = layer.skip is not None or index == len(network.layers) - 1
         convolve = partial(
             _kernel.convolve,
@@ -45,6 +48,8 @@ def run_network(network: Network, channels: Float32, organ: int) -> Float32:
             target,
         )
         in_ranges(convolve, int(np.prod(shape)))
+        if index - 1 not in kept:
+            spare[values.shape] = values
         values = target
         if layer.skip is not None:
             values = kept.pop(layer.skip)

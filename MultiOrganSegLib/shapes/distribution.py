@@ -13,13 +13,15 @@ from .mesh import neighbour_table
 POSE = 9
 """A shape's parameters are a shift, a rotation vector and three log scales, then its modes."""
 _MODES = 36
-_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)[None]).transpose(0, 2, 1)
+_TURNS = np.cross(np.eye(3)[None], np.eye(3)[:, None]).transpose(0, 2, 1).reshape(3, 9)
+"""Takes an arm to the 3 x 3 of how it moves under a small turn about each axis."""
 
 
 def _rotation(vector: Float64) -> Array:
     # Cayley's form: smooth and exact, and close to the rotation vector at these angles.
-    half = np.tensordot(vector, _CROSS, 1) / 2
-    return np.linalg.solve(np.eye(3) - half, np.eye(3) + half)
+    a, b, c = (vector / 2).tolist()
+    half = np.array([[0, -c, b], [c, 0, -a], [-b, a, 0]])
+    return np.eye(3) + (half + half @ half) * (2 / (1 + a * a + b * b + c * c))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class ShapeModel:
             arms = vertices - parameters[:3]
             system = np.empty((len(targets), 3, len(parameters) + 1), np.float32)
             system[:, :, :3] = np.eye(3)
-            system[:, :, 3:6] = (arms @ _CROSS.transpose(2, 1, 0).reshape(3, 9)).reshape(-1, 3, 3)
+            system[:, :, 3:6] = (arms @ _TURNS).reshape(-1, 3, 3)
             system[:, :, 6:9] = (arms @ rotation)[:, None] * rotation
             linear = (rotation * np.exp(parameters[6:9])).astype(np.float32)
             system[:, :, POSE:-1] = linear @ self.modes[which]

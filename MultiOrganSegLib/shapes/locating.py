@@ -15,10 +15,9 @@ from .boundary import Outline, search_boundary
 from .mesh import rasterise
 from .organ import OrganShape, Start
 
-_WEAK_SUPPORT = 0.35
+_WEAK_SUPPORT, _STRONG_SUPPORT = 0.35, 0.5
+"""Below the first, an organ is also sought from its neighbours; above the second, only once."""
 _MAX_STARTS = 3
-_RIVAL_SUPPORT = 0.45
-"""Another start is searched too if it has this share of the best one's support."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +56,10 @@ def find_landmarks(model: LandmarkModel, organs: Sequence[OrganShape], image: Vo
 def _rivals(organ: OrganShape, found: Landmarks, image: Volume) -> list[Located]:
     rivals: list[Located] = []
     for start in itertools.islice(organ.starts(found), _MAX_STARTS):
-        if rivals and start.support < _RIVAL_SUPPORT * rivals[0].start.support:
-            break
         outline = search_boundary(organ.shape, organ.boundary, image, start.parameters)
         rivals.append(Located(start, outline))
+        if start.support > _STRONG_SUPPORT:
+            break
     return rivals
 
 

@@ -11,6 +11,9 @@ from ..landmarks.detection import PRIOR_POWER, Landmarks
 from .boundary import BoundaryModel
 from .distribution import ShapeModel
 
+_RIVAL_SUPPORT = 0.45
+"""A start is worth a search if it has this share of the best one's support."""
+
 
 @dataclass(frozen=True, eq=False)
 class Start:
@@ -64,7 +67,9 @@ class OrganShape:
         guesses = centres[:, None, None] + np.array([0.85, 1.0, 1.3])[:, None, None] * mean
         guesses = guesses.reshape(-1, *mean.shape)
         totals = support(guesses, slack).max(axis=-1).mean(axis=-1)
-        while totals.max() > 0:
+        totals = np.maximum(np.nan_to_num(totals), 1e-9)
+        greatest = totals.max()
+        while totals.max() >= _RIVAL_SUPPORT * greatest:
             best = int(np.argmax(totals))
             expected = guesses[best]
             for width in (1.5 * slack, slack):
