@@ -130,8 +130,8 @@ class OrganFit:
             model.preparation.modality == "MR",
         )
         refined = refine(task, self.image, self.rough_mask, self.known.get(self.name))
-        # Dice is best a little short of even odds, and more so for a small part.
-        offsets = [0.2, *(-0.45 * np.log(model.appearances[self.index].part_shares)).tolist()]
+        # Dice is best when a small part wins at a little short of even odds.
+        offsets = [0.0, *(-0.45 * np.log(model.appearances[self.index].part_shares)).tolist()]
         organ, *parts = (
             Volume(refined.mean(output).array + offset, refined.grid)
             for output, offset in enumerate(offsets)

@@ -76,15 +76,22 @@ def _crop_points(
     centre += rng.normal(0, 0.07 * example.diameter_mm, 3)
     angles = rng.normal(0, [0.13, 0.06, 0.13])
     bend = np.full(3, 0.035 * example.diameter_mm * rng.uniform(0, 1.5))
-    if rng.random() < 0.6:
-        # Most crops keep the scan's slices whole, as inference does.
-        slices = region_grid(scan, centre - spacing / 2, centre + spacing / 2, spacing)
-        spacing[0] = slices.spacing[0]
-        centre[0] = slices.origin[0] + (shape[0] % 2 == 0) * spacing[0] / 2
-        angles[1:], bend[0] = 0, 0
+    shear = rng.normal(0, 0.1)
+    # Inference keeps a scan's own voxels where it can, and interpolating would blur them. So
+    # most crops keep its slices whole, and some its pixels too.
+    choice = rng.random()
+    whole = np.array([choice < 0.7, choice < 0.3, choice < 0.3])
+    native = region_grid(scan, centre - spacing / 2, centre + spacing / 2, spacing)
+    whole &= native.spacing == scan.spacing
+    spacing = np.where(whole, scan.spacing, spacing)
+    centre = np.where(whole, scan.point_at(np.rint(scan.index_of(centre)) + 0.5), centre)
+    bend[whole] = 0
+    angles[1:] *= not whole[0]
+    if whole[1:].all():
+        angles[0] = shear = 0
     grid = Grid(tuple(shape.tolist()), spacing, -(shape - 1) * spacing / 2)
     matrix = Rotation.from_rotvec(angles).as_matrix()
-    matrix[1, 0] += rng.normal(0, 0.1)
+    matrix[1, 0] += shear
     points = grid.points().reshape(-1, 3) @ matrix.T.astype(np.float32) + centre.astype(np.float32)
     return grid, points.reshape(*shape, 3) + _displacement(grid, example.diameter_mm, bend, rng)
 

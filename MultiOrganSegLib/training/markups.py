@@ -17,12 +17,17 @@ def read_markups(path: Path) -> dict[str, Float64]:
     document, points = read_json(path), {}
     try:
         for markup in document["markups"]:
-            to_lps = {"LPS": np.eye(3), "RAS": RAS_TO_LPS}[markup.get("coordinateSystem", "LPS")]
+            system = str(markup.get("coordinateSystem", "LPS")).strip().upper()
+            require(system in ("LPS", "RAS"), f"coordinateSystem is {system!r}, not LPS or RAS")
+            to_lps = RAS_TO_LPS if system == "RAS" else np.eye(3)
             for point in markup.get("controlPoints", []):
                 if point.get("positionStatus", "defined") == "defined":
                     label, position = point["label"].strip(), np.array(point["position"], float)
                     require(label not in points, f"two points are named {label!r}")
-                    require(position.shape == (3,) and np.all(abs(position) < 1e5), "bad position")
+                    require(
+                        position.shape == (3,) and np.all(abs(position) < 1e5),
+                        f"{label!r} has no usable position",
+                    )
                     points[label] = to_lps @ position
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: is not a usable markups file ({error})") from error
