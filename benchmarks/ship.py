@@ -1,4 +1,4 @@
-"""Rebuilds the shipped models: measures each on held-out scans, then trains it on all of them."""
+"""Rebuilds the shipped models: measures each on held-out scans, and stores that in it."""
 
 import sys
 from dataclasses import replace
@@ -12,11 +12,12 @@ from .splits import PROSTATE, ROOT, STUDIES
 for study in (study for study in STUDIES if study.name in sys.argv[1:] or not sys.argv[1:]):
     trials = study.trials()
     how = "4-fold cross-validation" if study is PROSTATE else f"{len(trials[0][1])} held-out scans"
-    model = study.trained([])
+    model = study.trained([]) if study.final_minutes else trials[0][0]
+    how += ", before training on every scan" * bool(study.final_minutes)
     about = replace(
         model.about,
         accuracy=mean_accuracy(scored(study, trials, "full")),
-        accuracy_method=f"method full, {how}, before training on every scan",
+        accuracy_method=f"method full, {how}",
     )
     mos.save_model(replace(model, about=about), ROOT / "Resources/Models" / f"{study.name}.mosm")
     print(mos.describe(mos.load_model(study.name)))

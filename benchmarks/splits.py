@@ -12,9 +12,9 @@ from MultiOrganSegLib.model.model import Model
 from MultiOrganSegLib.native import keep_freed_memory
 from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.progress import silent
+from MultiOrganSegLib.trainer import held_out
 from MultiOrganSegLib.training.cohort import Cohort, read_cohort
 from MultiOrganSegLib.training.fitting import Settings, fit_model
-from MultiOrganSegLib.training.trainer import held_out
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -31,7 +31,8 @@ class Study:
     datasets: tuple[str, ...]
     folds: int
     trial_minutes: float
-    final_minutes: float
+    final_minutes: float | None
+    """For training on every scan. With None, the model that was measured is the one shipped."""
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -41,7 +42,7 @@ class Study:
     def trained(self, tests: Sequence[int], method: str = "full") -> Model:
         """Train without some cases. Finished stages are kept in build/checkpoints."""
         keep_freed_memory()
-        minutes = self.trial_minutes if tests else self.final_minutes
+        minutes = self.final_minutes if self.final_minutes and not tests else self.trial_minutes
         settings = Settings(minutes, method, name=self.name, checkpoints=ROOT / "build/checkpoints")
         return fit_model(self.cohort.without(tests), settings, 60 * minutes, silent)
 
@@ -66,7 +67,7 @@ class Study:
 
 PROSTATE = Study("prostate-mr", ("prostate_zones", "prostate_gland"), 4, 10, 42)
 ABDOMEN = Study("abdomen-mr", ("abdomen_mr",), 5, 10, 14)
-HEADNECK = Study("headneck-ct", ("headneck_ct",), 4, 16, 16)
+HEADNECK = Study("headneck-ct", ("headneck_ct",), 4, 24, None)
 STUDIES = (PROSTATE, ABDOMEN, HEADNECK)
 
 

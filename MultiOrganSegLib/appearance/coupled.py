@@ -78,6 +78,9 @@ class CoupledModel:
         for modes in self.modes:
             require_shape("modes", modes, None, size)
             require_within("mode count", len(modes), 1, MAX_MODES)
+        require_within("means", self.means, -1e7, 1e7)
+        require_within("coupling", self.coupling, -1e9, 1e9)
+        require_within("coupled modes", np.array(self.coupling.shape[1:]), 1, MAX_MODES)
         require_shape("coupling", self.coupling, sum(map(len, self.modes)), None)
 
     @property

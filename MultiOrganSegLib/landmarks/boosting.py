@@ -48,6 +48,7 @@ class BoostingTree:
         require_within("feature_count", self.feature_count, 1, 256)
         require_within("features", self.features, 0, self.feature_count - 1)
         require_within("shares", self.shares, 0, 1)
+        require_within("leaves", self.leaves, -1e4, 1e4)
         counts = {branch.feature_count for branch in self.branches if branch}
         require(len(self.branches) == 2 and counts <= {self.feature_count}, "malformed branches")
 

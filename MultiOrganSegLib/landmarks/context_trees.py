@@ -29,6 +29,8 @@ class ContextTrees:
         require_shape("thresholds", self.thresholds, TREES, 2**DEPTH - 1)
         require_shape("offsets", self.offsets, None, TREES, 2**DEPTH, 4)
         require_within("features", self.features, 0, len(self.haar) - 1)
+        require_within("offsets", self._offsets, -5000, 5000)
+        require_within("vote weights", self._offsets[..., 3], 0, 1)
 
     @cached_property
     def _offsets(self) -> Float32:

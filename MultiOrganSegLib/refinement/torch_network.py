@@ -33,10 +33,10 @@ class _Convolution(nn.Module):
         scale = self.scale / torch.sqrt(self.variance + _EPSILON)
         return scale, self.bias - self.mean * scale
 
-    def forward(self, values: torch.Tensor, organ: int, normalise: bool) -> torch.Tensor:
+    def forward(self, values: torch.Tensor, organ: int, momentum: float) -> torch.Tensor:
         layer, bias = self.layer, None
         weight: torch.Tensor = self.weight
-        if not normalise:
+        if not momentum:
             scale, biases = self.folded()
             weight, bias = weight * scale[organ, :, None], biases[organ].to(values.dtype)
         weight = weight.to(values.dtype)
@@ -46,12 +46,17 @@ class _Convolution(nn.Module):
         else:
             kernel = weight.view(layer.channels, *layer.kernel, -1).movedim(-1, 1)
             padding = [width // 2 for width in layer.kernel]
-            values = functional.conv3d(values, kernel, bias, layer.stride, padding)
-        if not normalise:
+            # oneDNN's bfloat16 gradients are garbage where an axis is this short.
+            dtype = torch.float32 if min(values.shape[2:]) <= 2 else values.dtype
+            bias = None if bias is None else bias.to(dtype)
+            values = functional.conv3d(
+                values.to(dtype), kernel.to(dtype), bias, layer.stride, padding
+            ).to(weight.dtype)
+        if not momentum:
             return values
         statistics = self.mean[organ], self.variance[organ]
         return functional.batch_norm(
-            values, *statistics, self.scale[organ], self.bias[organ], True, 0.03, _EPSILON
+            values, *statistics, self.scale[organ], self.bias[organ], True, momentum, _EPSILON
         )
 
 
@@ -66,11 +71,12 @@ class TorchNetwork(nn.Module):
         self.steps = [_Convolution(*pair, organs) for pair in zip(layers, inputs, strict=True)]
         self.registered = nn.ModuleList(self.steps)
 
-    def forward(self, channels: torch.Tensor, organ: int, normalise: bool = False) -> torch.Tensor:
+    def forward(self, channels: torch.Tensor, organ: int, momentum: float = 0) -> torch.Tensor:
+        """With a momentum, normalise by this batch and move the organ's statistics that far."""
         values = channels.permute(0, 4, 1, 2, 3)
         outputs: list[torch.Tensor] = []
         for step, factor in zip(self.steps[:-1], self.factors, strict=False):
-            values = step(values, organ, normalise)
+            values = step(values, organ, momentum)
             if step.layer.skip is None:
                 values = functional.relu(values, inplace=True)
             else:
@@ -81,7 +87,7 @@ class TorchNetwork(nn.Module):
                     values = values[..., :depth, :height, :width]
                 values = earlier + values
             outputs.append(values)
-        return self.steps[-1](values, organ, False).permute(0, 2, 3, 4, 1)
+        return self.steps[-1](values, organ, 0).permute(0, 2, 3, 4, 1)
 
     @torch.no_grad()
     def exported(self) -> Network:

@@ -142,7 +142,9 @@ def train_network(
         picks = zip(rng.choice(len(pool), size, p=_chances(pool)), rng.spawn(size), strict=True)
         crops = list(each(lambda pick: random_crop(pool[pick[0]], plan, modality, pick[1]), picks))
         inputs = torch.from_numpy(np.stack([channels for channels, _ in crops])).to(device)
-        logits = module(inputs.to(dtype), organ, start is None and done < _FREEZE_AT)
+        # In a short run the statistics must keep up with weights that are still moving fast.
+        momentum = max(0.03, 8 / (step / len(taught) + 8)) * (start is None and done < _FREEZE_AT)
+        logits = module(inputs.to(dtype), organ, momentum)
         logits = logits[..., : len(families[organ])].movedim(-1, 1).contiguous().float()
         losses = [
             crop_loss(logit, channels[..., 3], torch.from_numpy(np.stack(targets)).to(device))
@@ -164,7 +166,9 @@ def train_network(
         with _without_denormals():
             rng = np.random.default_rng([schedule.seed, step])
             learn_from_batch(taught[step % len(taught)], rng)
-        torch.nn.utils.clip_grad_norm_(module.parameters(), 2.0)
+        if not torch.nn.utils.clip_grad_norm_(module.parameters(), 2.0).isfinite():
+            # One overflow must not cost the whole run.
+            module.zero_grad()
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = _learning_rate(done, start is not None)
             optimiser.step()

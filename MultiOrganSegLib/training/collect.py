@@ -14,7 +14,7 @@ from ..imaging.io import case_name, write_image
 from ..imaging.seg_nrrd import write_segmentation
 from ..imaging.volume import Volume
 from ..reading import with_groups
-from .dataset import _child
+from .dataset import child_named
 from .dataset_json import read_description
 
 
@@ -63,9 +63,9 @@ def add_case(
     require(labelled, "nothing is segmented, so there is nothing to learn from")
     require(not folder.is_file(), f"{folder}: is a file, not a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    images = _child(folder, "images", "imagestr") or folder / "images"
-    labels = _child(folder, "labels", "labelstr") or folder / "labels"
-    if described := _child(folder, "dataset.json"):
+    images = child_named(folder, "images", "imagestr") or folder / "images"
+    labels = child_named(folder, "labels", "labelstr") or folder / "labels"
+    if described := child_named(folder, "dataset.json"):
         _check_suits(described, list(labelled), modality)
     else:
         # Our label values would give new meanings to label maps that are already there.

@@ -5,6 +5,7 @@ import torch
 from MultiOrganSegLib.native import load_kernel
 from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.refinement import inference
+from MultiOrganSegLib.refinement.layers import Layer
 from MultiOrganSegLib.refinement.torch_network import TorchNetwork
 from MultiOrganSegLib.refinement.training import crop_loss
 
@@ -31,3 +32,15 @@ def test_undrawn_parts_and_unseen_voxels_teach_nothing():
     crop_loss(logits, in_view, torch.ones((1, 4, 4, 4))).backward()
     assert not logits.grad[1:].any() and not logits.grad[0, 0].any()
     assert (logits.grad[0, 1:] < 0).all()
+
+
+@pytest.mark.parametrize("shape", [(2, 6, 6), (5, 1, 4), (4, 4, 4)])
+def test_bfloat16_gradients_are_right_on_short_axes(shape):
+    torch.manual_seed(0)
+    layers = (Layer(80, (3, 3, 3)), Layer(80, (3, 3, 3)), Layer(16, (1, 1, 1)))
+    module, channels, gradients = TorchNetwork(layers, 1), torch.randn(2, *shape, 4), []
+    for dtype in (torch.float32, torch.bfloat16):
+        module.zero_grad()
+        module(channels.to(dtype), 0).float().square().sum().backward()
+        gradients.append(module.steps[1].weight.grad.clone())
+    assert (gradients[0] - gradients[1]).norm() < 0.2 * gradients[0].norm()

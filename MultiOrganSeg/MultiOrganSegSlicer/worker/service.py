@@ -26,7 +26,7 @@ from .corrections import Corrections, reconcile
 from .geometry import NodeScan
 from .messages import VOXELS, Crop, ModelCard, Outcome, Outline, Run, ScanHeader, Surface, Training
 
-_CLEAR_FIT = 0.8
+_CLEAR_FIT = 0.7
 
 
 @lru_cache(maxsize=8)

@@ -4,16 +4,14 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..evaluation.experiments import cross_validate_cohort, score_cases
-from ..evaluation.scoring import mean_accuracy
-from ..files import PathLike
-from ..model.model import Model
-from ..parallel import using_threads
-from ..progress import Progress, portion, silent
-from .cohort import Cohort, read_cohort
-from .fitting import MIN_CASES, Settings, fit_model
-
-__all__ = ["Settings", "held_out", "train"]
+from .evaluation.experiments import cross_validate_cohort, score_cases
+from .evaluation.scoring import mean_accuracy
+from .files import PathLike
+from .model.model import Model
+from .parallel import using_threads
+from .progress import Progress, portion, silent
+from .training.cohort import Cohort, read_cohort
+from .training.fitting import MIN_CASES, Settings, fit_model
 
 
 def held_out(cohort: Cohort, share: float, seed: int) -> list[int]:
