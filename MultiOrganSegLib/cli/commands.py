@@ -8,12 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import SimpleITK as sitk
+
 import MultiOrganSegLib as mos
 
 from ..errors import InputError, require
 from ..files import refuse_to_replace
 from ..native import keep_freed_memory
+from ..parallel import available_cores
 from ..progress import Progress, silent
+
+
+def limit_threads(threads: int | None) -> None:
+    """ITK has a pool of its own, which would otherwise take every core."""
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads or available_cores())
 
 
 @contextmanager

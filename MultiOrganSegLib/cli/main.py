@@ -21,6 +21,7 @@ def run(arguments: Sequence[str]) -> int:
         options = build_parser().parse_args(arguments)
         from . import commands
 
+        commands.limit_threads(getattr(options, "threads", None))
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning: ", message)
             getattr(commands, options.command)(options)

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import WrongScanError
 from ..imaging.io import Scan
 from ..imaging.normalise import Preparation, value_sample
@@ -17,6 +18,7 @@ from .organs import OrganFit, fit_organs
 
 # Landmark support times boundary score, as shares of what they are on the training scans.
 _CONVINCING, _DOUBTFUL, _HOPELESS = 0.55, 0.3, 0.12
+_FAT_HU = -80
 _AGREEING = 0.55
 """Dice between Lay's outline and the network's."""
 _UPRIGHT = 0.45
@@ -27,9 +29,10 @@ def _refusal(scan: Scan, reason: str) -> WrongScanError:
     return WrongScanError(f"{scan.name}: {reason}; --force segments it anyway")
 
 
-def looks_like_ct(low: float, high: float) -> bool:
-    """Tell Hounsfield units by their air, given a scan's usual lowest and highest values."""
-    return -3100 < low < -700 and 50 < high < 40_000
+def looks_like_ct(values: Array) -> bool:
+    """Tell Hounsfield units: fat or air below zero, and most tissue near water."""
+    body = values[values > -500]
+    return bool(values.min() < _FAT_HU and values.max() > 50 and np.mean(np.abs(body) < 160) > 0.6)
 
 
 def _is_noise(volume: Volume) -> bool:
@@ -54,12 +57,12 @@ def value_problem(
         return f"this looks like noise, not {wanted}"
     low, high = np.percentile(values, [0.05, 99.95]).tolist()
     if wanted == "MR":
-        median = float(np.median(values[values > low + 0.2 * abs(low)])) if high > 0 else 0.0
-        ct = looks_like_ct(low, high) and -250 < median < 150 and _has_soft_tissue_peak(values)
+        # MR that was offset or centred on zero has no air this far below its tissue.
+        ct = low < -700 and looks_like_ct(values)
         return "its values look like CT, and the model needs MR" if ct else None
     usual_low, usual_high = preparation.value_range.tolist()
-    if looks_like_ct(usual_low, usual_high):
-        if low > -80 or not _has_soft_tissue_peak(values):
+    if usual_low < _FAT_HU:
+        if not looks_like_ct(values):
             return (
                 f"its values ({low:g} to {high:g}) are not Hounsfield units, and the model needs CT"
             )
@@ -76,12 +79,6 @@ def _is_patchwork(volume: Volume) -> bool:
     middle = volume.array[:: max(1, len(volume.array) // 8)]
     raised = middle[:, :, 1:] > middle.min()
     return bool((np.diff(middle) == 0)[raised].sum() > 0.7 * raised.sum())
-
-
-def _has_soft_tissue_peak(values: np.ndarray) -> bool:
-    """In Hounsfield units, most of what is denser than lung is fat, water or muscle."""
-    body = values[values > -500]
-    return len(body) > 0 and np.mean(np.abs(body) < 160) > 0.6 and np.ptp(body) > 100
 
 
 def check_values(scan: Scan, volume: Volume, preparation: Preparation) -> None:

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from ..errors import require
 from ..imaging.io import Scan, as_volume_image, checked_scan
-from ..imaging.masks import mask_on, union
+from ..imaging.masks import mask_on, placed, union
 from ..imaging.normalise import prepare, without_padding
 from ..imaging.volume import Volume, view_of
 from ..lazy import lazy
@@ -50,7 +50,10 @@ class Segmenter:
         anatomy, masks = self.model.anatomy, {}
         for name, image in known.items():
             mask = mask_on(self.scan.image, as_volume_image(image, f"known {name}"))
-            require(mask.array.size, f"known {name}: the mask is empty within the scan")
+            require(
+                placed(mask, self._volume.grid).any(),
+                f"known {name}: the mask is empty within the scan",
+            )
             masks[anatomy[name].name] = mask
         masks = {name: masks[name] for name in anatomy.names if name in masks}
         check_known(masks, anatomy)

@@ -94,8 +94,7 @@ def _anatomy(entries: Sequence[Entry], drawn: set[str]) -> Anatomy:
 
 def _modality(entries: Sequence[Entry], surveys: Sequence[Survey]) -> str:
     stated: Mapping[str, Entry] = {
-        entry.description.modality
-        or ("CT" if looks_like_ct(survey.values.min(), survey.values.max()) else "MR"): entry
+        entry.description.modality or ("CT" if looks_like_ct(survey.values) else "MR"): entry
         for entry, survey in zip(entries, surveys, strict=True)
     }
     examples = " and ".join(f"{entry.image} is {kind}" for kind, entry in stated.items())

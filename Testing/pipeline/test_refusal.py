@@ -38,6 +38,12 @@ def test_the_wrong_scan_for_a_ct_model(synthetic, pelvis_model):
             mos.segment(wrong, pelvis_model)
 
 
+def test_ct_with_any_fill_value_outside_the_scanned_circle_is_ct(pelvis_model):
+    scan = phantom(PELVIS_CT, 70)[0]
+    scan[:6, :6, :] = -32768
+    assert len(mos.segment(scan, pelvis_model).masks) == 5
+
+
 def test_a_model_trained_on_windowed_ct_takes_windowed_ct(tmp_path):
     folder = write_dataset(tmp_path, PELVIS_CT, 4)
     for path in (folder / "images").iterdir():
