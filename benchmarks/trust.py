@@ -99,7 +99,7 @@ def invariance() -> None:
         scan = PROSTATE.cohort.entries[index].read_scan().image
         clean = array(mos.segment(scan, model).labels) > 0
         for change in CHANGES:
-            changed = change(scan, np.random.default_rng(index))
+            changed = change(scan, clean, np.random.default_rng(index))
             found = onto(mos.segment(changed, model).labels, scan) > 0
             scores[change.__name__].append(overlap(found, clean))
     for name, values in scores.items():

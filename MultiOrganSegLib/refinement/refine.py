@@ -22,6 +22,7 @@ from .layers import Network
 from .regions import GUIDE_BLUR, RegionPlan, network_input, region_grid
 
 _MAX_PASSES = 4
+_COARSE_ZOOM, _COARSE_WEIGHT = 1.35, 0.35
 _SETTLED_DICE = 0.7
 _MAX_VOXELS = 1_500_000
 
@@ -50,9 +51,11 @@ class Refined:
         return Volume(self.logits[:, output].mean(axis=0), self.grid)
 
 
-def _logits(task: Task, image: Volume, shape: Volume, known: Volume | None, size: float) -> Refined:
+def _logits(
+    task: Task, image: Volume, shape: Volume, known: Volume | None, size: float, zoom: float = 1.0
+) -> Refined:
     ratio = task.plan.size_ratio(size)
-    margin, spacing = task.plan.margin_mm(ratio), task.plan.spacing(ratio)
+    margin, spacing = task.plan.margin_mm(ratio), task.plan.spacing(ratio * zoom)
     # Little is gained by looking far beyond the scan.
     low = np.maximum(shape.grid.low - margin, image.grid.low - 3 * spacing)
     high = np.minimum(shape.grid.high + margin, image.grid.high + 3 * spacing)
@@ -98,7 +101,7 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
         refined = _logits(task, image, shape, known, size)
         inside = main_pieces(refined.mean(0).array > 0, SMALLEST_PIECE)
         if known is not None or not inside.any():
-            break
+            return refined
         found = tight(Volume(inside, refined.grid))
         overlap = dice(inside, occupancy(shape, refined.grid).array > 0.5)
         cut = _reaches_edge(found.grid, refined.grid, image.grid)
@@ -106,4 +109,12 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
         if not cut and (overlap > _SETTLED_DICE or not grown):
             break
         shape, size = found, max(size, sphere_diameter(volume_mm3(found)))
+    ratio = task.plan.size_ratio(size)
+    if np.array_equal(task.plan.spacing(ratio), task.plan.spacing(ratio * _COARSE_ZOOM)):
+        return refined
+    # A second look on a coarser grid sees further, and errs differently.
+    coarse = _logits(task, image, shape, None, size, _COARSE_ZOOM)
+    for index in np.ndindex(refined.logits.shape[:2]):
+        second = regrid(Volume(coarse.logits[index], coarse.grid), refined.grid).array
+        refined.logits[index] += _COARSE_WEIGHT * (second - refined.logits[index])
     return refined

@@ -8,35 +8,39 @@ import MultiOrganSegLib as mos
 from Testing.helpers import ORIENTATIONS, array, like, onto, overlap
 
 
-def rescaled(scan, rng):
+def rescaled(scan, found, rng):
     return like(scan, (array(scan) * 10 ** rng.uniform(-4, 3)).astype(np.float32))
 
 
-def offset(scan, rng):
+def offset(scan, found, rng):
     return like(scan, array(scan) + rng.uniform(-2000, 2000))
 
 
-def unsigned(scan, rng):
+def unsigned(scan, found, rng):
     return like(scan, array(scan).astype(rng.choice(["u2", "u4", "i8"])))
 
 
-def bytes_only(scan, rng):
+def bytes_only(scan, found, rng):
     return like(scan, (array(scan) / array(scan).max() * 255).round().astype(np.uint8))
 
 
-def hot_voxel(scan, rng):
+def hot_voxel(scan, found, rng):
     values = array(scan).astype(np.float32)
     values[tuple(np.array(values.shape) // 2 + rng.integers(-4, 5, 3))] = 1e7
     return like(scan, values)
 
 
-def padded(scan, rng):
+def padded(scan, found, rng):
     return sitk.ConstantPad(scan, rng.integers(0, [200, 200, 12]).tolist(), [3, 0, 1])
 
 
-def cropped(scan, rng):
-    margin = (np.array(scan.GetSize()) * rng.uniform(0.22, 0.27, (2, 3)) * [1, 1, 0]).astype(int)
-    return sitk.Crop(scan, *margin.tolist())
+def cropped(scan, found, rng):
+    """Keep 10 to 20 mm around the gland."""
+    margins = (rng.uniform(10, 20, (2, 3)) / scan.GetSpacing()).round().astype(int)
+    inside = np.argwhere(found)[:, ::-1]
+    low = np.maximum(inside.min(axis=0) - margins[0], 0)
+    high = np.minimum(inside.max(axis=0) + 1 + margins[1], scan.GetSize())
+    return scan[tuple(map(slice, low.tolist(), high.tolist()))]
 
 
 CHANGES = [rescaled, offset, unsigned, bytes_only, hot_voxel, padded, cropped]
@@ -58,7 +62,8 @@ def clean(request, prostate_model):
 def test_values_padding_and_cropping(clean, prostate_model, change, seed):
     scan, expected = clean
     labels = onto(
-        mos.segment(change(scan, np.random.default_rng(seed)), prostate_model).labels, scan
+        mos.segment(change(scan, expected, np.random.default_rng(seed)), prostate_model).labels,
+        scan,
     )
     assert overlap(labels > 0, expected > 0) >= 0.97
     assert overlap(labels == 1, expected == 1) >= 0.97
