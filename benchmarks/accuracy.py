@@ -46,35 +46,45 @@ def abdomen() -> None:
     folds = list(ABDOMEN.cross_validation("landmarks"))
     print("Cross-validated:")
     _show(ABDOMEN, folds, ["mla", "landmarks"])
-    _cut_above_kidneys(folds, "landmarks")
+    _slabs(folds, "landmarks")
     print("One hold-out:")
     _show(ABDOMEN, ABDOMEN.trials(), ["landmarks", "full"])
-    _cut_above_kidneys(ABDOMEN.trials(), "full")
+    _slabs(ABDOMEN.trials(), "full")
 
 
 def headneck() -> None:
     _show(HEADNECK, HEADNECK.trials())
 
 
-def _cut_above_kidneys(trials: Sequence[Trial], method: str) -> None:
-    livers, invented = [], 0
+def _slabs(trials: Sequence[Trial], method: str) -> None:
+    """Cut each scan above the kidneys, and below the liver, and count organs that are invented."""
+    livers, invented = [], {"above the kidneys": [], "below the liver": []}
     for model, tests in trials:
         for index in tests:
             survey, scan = ABDOMEN.cohort.surveys[index], ABDOMEN.cohort.entries[index].read_scan()
-            kidneys = [name for name in survey.masks if name.startswith("kidney")]
-            top = max(survey.grid.box_of(survey.masks[name].grid)[0].stop for name in kidneys)
-            slab = view_of(scan.image).cropped(
-                np.s_[
-                    top : survey.grid.shape[0], 0 : survey.grid.shape[1], 0 : survey.grid.shape[2]
-                ]
-            )
-            result = mos.segment(slab.to_image(), model, method=method, force=True)
-            invented += sum(name in result.masks for name in kidneys)
-            masks = result.findings["liver"].mask, survey.masks["liver"]
-            livers.append(dice(*(placed(mask, slab.grid) for mask in masks)))
+            spans = {name: survey.grid.box_of(mask.grid)[0] for name, mask in survey.masks.items()}
+            top = max(spans["kidney_left"].stop, spans["kidney_right"].stop)
+            depth, *plane = (slice(0, length) for length in survey.grid.shape)
+            for cut, kept in zip(
+                invented, (slice(top, depth.stop), slice(0, spans["liver"].start)), strict=True
+            ):
+                slab = view_of(scan.image).cropped((kept, *plane))
+                if len(slab.array) < 6:
+                    continue
+                result = mos.segment(slab.to_image(), model, method=method, force=True)
+                truth = {name: placed(mask, slab.grid) for name, mask in survey.masks.items()}
+                invented[cut] += [name in result.masks for name in truth if not truth[name].any()]
+                if truth["liver"].any():
+                    livers.append(
+                        dice(placed(result.findings["liver"].mask, slab.grid), truth["liver"])
+                    )
+    for cut, outcomes in invented.items():
+        print(
+            f"--method {method}, {cut}: {sum(outcomes)} of {len(outcomes)} absent organs invented"
+        )
+    print(f"Cut liver: Dice mean {np.mean(livers):.3f}, median {np.median(livers):.3f}")
     print(
-        f"Cut above the kidneys, --method {method}: {invented} of {2 * len(livers)} invented; "
-        f"liver Dice mean {np.mean(livers):.3f}, median {np.median(livers):.3f}"
+        f"{np.sum(np.array(livers) >= 0.85)} of {len(livers)} reach 0.85; {livers.count(0)} missed"
     )
 
 

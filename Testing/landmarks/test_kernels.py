@@ -41,7 +41,7 @@ def test_tree_walks_and_votes_match_the_training_partition(rng):
     values = features.values(integrals, points).T
     grown = [context_trees.grow_tree(values, points, rng) for _ in range(context_trees.TREES)]
     splits, thresholds, leaves = map(np.array, zip(*grown, strict=True))
-    offsets = rng.uniform(0, 4, (1, 10, 1024, 4)).astype(np.float16)
+    offsets = rng.uniform(0, [4, 4, 4, 1], (1, 10, 1024, 4)).astype(np.float16)
     trees = context_trees.ContextTrees(features, splits, thresholds, offsets)
     assert np.array_equal(trees.leaves(integrals, points), leaves)
 
