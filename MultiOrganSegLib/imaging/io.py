@@ -166,6 +166,17 @@ def holds_others_work(path: PathLike) -> bool:
         return Path(path).stat().st_size > _SMALLEST_IMAGE_BYTES
 
 
+def _is_whole(path: Path) -> bool:
+    if ".nii" not in path.suffixes:
+        return _is_signed(read_image(path)[0])
+    # ITK would hold a NIfTI file's voxels twice, and its length tells as much.
+    header = sitk.ImageFileReader()
+    header.SetFileName(str(path))
+    header.ReadImageInformation()
+    nifti.require_whole(path, header)
+    return True
+
+
 def write_image(image: sitk.Image, path: PathLike) -> None:
     """Write a compressed image, whole or not at all."""
     suffix = image_suffix(path)
@@ -177,8 +188,8 @@ def write_image(image: sitk.Image, path: PathLike) -> None:
         try:
             sitk.WriteImage(image, str(plain), useCompression=True, compressionLevel=1)
             # ITK's writers do not all notice a full disk, so the file is read back.
-            whole = _is_signed(read_image(plain)[0])
-        except (RuntimeError, InputError):
+            whole = _is_whole(plain)
+        except (RuntimeError, InputError, EOFError):
             whole = False
         if not whole:
             raise OSError(f"{path}: could not be written whole; is the disk full?")

@@ -1,5 +1,6 @@
 """Runs the network without PyTorch."""
 
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -23,37 +24,52 @@ def bordered(shape: list[int], channels: int) -> Float32:
     return array
 
 
-def run_network(network: Network, channels: Float32, organ: int) -> Float32:
-    """Return the logits for one input; both have shape (z, y, x, channels)."""
-    values = bordered(list(channels.shape[:3]), channels.shape[3])
-    values[1:-1, 1:-1, 1:-1] = channels
-    skipped = {layer.skip for layer in network.layers}
-    kept: dict[int, Float32] = {}
-    # Fresh memory costs a page fault for every 4 kB, so spent arrays are used again.
-    spare: dict[tuple[int, ...], Float32] = {}
-    factors = enlargements(network.layers)
-    for index, layer in enumerate(network.layers):
-        shape = [-(-(n - 2) // step) for n, step in zip(values.shape, layer.stride, strict=False)]
-        target = spare.pop((*(length + 2 for length in shape), layer.channels), None)
-        target = bordered(shape, layer.channels) if target is None else target
-        linear = layer.skip is not None or index == len(network.layers) - 1
-        convolve = partial(
-            _kernel.convolve,
-            values,
-            network.blocked_weights[index],
-            network.scales[index][organ],
-            network.biases[index][organ],
-            -np.inf if linear else 0.0,
-            layer.stride,
-            target,
-        )
-        in_ranges(convolve, int(np.prod(shape)))
-        if index - 1 not in kept:
-            spare[values.shape] = values
-        values = target
-        if layer.skip is not None:
-            values = kept.pop(layer.skip)
-            _kernel.add_enlarged(target, factors[index], values)
-        if index in skipped:
-            kept[index] = values
-    return values[1:-1, 1:-1, 1:-1]
+class Runner:
+    """Runs one network, using its arrays again: fresh ones cost a page fault for every 4 kB."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._spare: dict[tuple[int, ...], list[Float32]] = defaultdict(list)
+
+    def _take(self, shape: list[int], channels: int) -> Float32:
+        spare = self._spare[(*(length + 2 for length in shape), channels)]
+        return spare.pop() if spare else bordered(shape, channels)
+
+    def _give(self, array: Float32) -> None:
+        self._spare[array.shape].append(array)
+
+    def logits(self, channels: Float32, organ: int, outputs: int) -> Float32:
+        """Take (z, y, x, channels), and return the first outputs in the same layout."""
+        network = self._network
+        values = self._take(list(channels.shape[:3]), channels.shape[3])
+        values[1:-1, 1:-1, 1:-1] = channels
+        skipped = {layer.skip for layer in network.layers}
+        kept: dict[int, Float32] = {}
+        factors = enlargements(network.layers)
+        for index, layer in enumerate(network.layers):
+            strided = zip(values.shape, layer.stride, strict=False)
+            shape = [-(-(length - 2) // step) for length, step in strided]
+            target = self._take(shape, layer.channels)
+            linear = layer.skip is not None or index == len(network.layers) - 1
+            convolve = partial(
+                _kernel.convolve,
+                values,
+                network.blocked_weights[index],
+                network.scales[index][organ],
+                network.biases[index][organ],
+                -np.inf if linear else 0.0,
+                layer.stride,
+                target,
+            )
+            in_ranges(convolve, int(np.prod(shape)))
+            if index - 1 not in kept:
+                self._give(values)
+            values = target
+            if layer.skip is not None:
+                values = kept.pop(layer.skip)
+                _kernel.add_enlarged(target, factors[index], values)
+                self._give(target)
+            if index in skipped:
+                kept[index] = values
+        self._give(values)
+        return values[1:-1, 1:-1, 1:-1, :outputs].copy()

@@ -16,8 +16,7 @@ from ..imaging.masks import (
 )
 from ..imaging.resample import regrid
 from ..imaging.volume import Grid, Volume
-from ..parallel import each
-from .inference import run_network
+from .inference import Runner
 from .layers import Network
 from .regions import GUIDE_BLUR, RegionPlan, network_input, region_grid
 
@@ -72,13 +71,15 @@ def _logits(
         task.standardise,
     )
 
+    runner = Runner(task.network)
+
     def view(look: tuple[int, int]) -> Float32:
         organ, direction = look
-        logits = run_network(task.network, channels[:, :, ::direction], organ)
-        return np.moveaxis(logits[:, :, ::direction, : task.outputs], -1, 0)
+        logits = runner.logits(channels[:, :, ::direction], organ, task.outputs)
+        return np.moveaxis(logits[:, :, ::direction], -1, 0)
 
     looks = [(task.organ, 1)] + ([] if task.mirror_organ is None else [(task.mirror_organ, -1)])
-    logits = np.ascontiguousarray(np.stack(list(each(view, looks))))
+    logits = np.ascontiguousarray(np.stack([view(look) for look in looks]))
     seen = grid.box_within(image.grid.low, image.grid.high)
     return Refined(logits[:, :, seen[0], seen[1], seen[2]], grid.cropped(seen))
 

@@ -19,9 +19,10 @@ def test_cython_agrees_with_pytorch_on_any_threads(build, monkeypatch, prostate_
     channels = np.random.default_rng(0).uniform(-1, 1, (*shape, 4)).astype(np.float32)
     with torch.no_grad():
         expected = TorchNetwork.imported(network)(torch.from_numpy(channels)[None], 0)[0].numpy()
-    alone = inference.run_network(network, channels, 0)
+    runner = inference.Runner(network)
+    alone = runner.logits(channels, 0, 16)
     with using_threads(None):
-        assert np.array_equal(inference.run_network(network, channels, 0), alone)
+        assert np.array_equal(runner.logits(channels, 0, 16), alone)
     assert np.abs(alone - expected).max() < 1e-4
 
 
