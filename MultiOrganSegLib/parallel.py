@@ -1,12 +1,14 @@
 """A thread pool for kernels that release the GIL."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import TypeVar
+from functools import cache, cached_property
+from importlib.util import find_spec
+from typing import Any, TypeVar
 
 from .errors import require
 
@@ -29,13 +31,45 @@ def thread_count() -> int:
     return _threads.get()
 
 
+class _SerialBlas:
+    """Holds BLAS to one thread while any work runs: its idle threads spin against ours."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    @cached_property
+    def _controller(self) -> Any:
+        # Slicer lacks threadpoolctl. Its worker, like the command line, sets the variable.
+        if os.environ.get("OPENBLAS_NUM_THREADS") == "1" or not find_spec("threadpoolctl"):
+            return None
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1 and self._controller:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.close()
+
+
+_serial_blas = _SerialBlas()
+
+
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
     """Let the work inside use this many threads; None means every core."""
     require(count is None or count >= 1, f"threads must be 1 or more, not {count}")
     token = _threads.set(min(count or available_cores(), available_cores()))
     try:
-        yield
+        with _serial_blas:
+            yield
     finally:
         _threads.reset(token)
 

@@ -60,7 +60,7 @@ def _logits(
     high = np.minimum(shape.grid.high + margin, image.grid.high + 3 * spacing)
     # A shape far larger than any in training gets a coarser grid, not unbounded work.
     spacing = spacing * max(1.0, np.cbrt(((high - low) / spacing).prod() / _MAX_VOXELS))
-    grid = region_grid(image.grid, low, high, spacing)
+    grid = region_grid(image.grid, low, high, spacing, spacing > task.plan.native_spacing)
     in_view = np.zeros(grid.shape, bool)
     in_view[grid.box_within(image.grid.low, image.grid.high)] = True
     channels = network_input(

@@ -47,10 +47,15 @@ class RegionPlan:
         return (self.extent_mm + 2 * self.margin_mm()) / self.spacing()
 
 
-def region_grid(scan: Grid, low: Array, high: Array, spacing: Float64) -> Grid:
-    """Cover a box, on the scan's own slices where they are near the wanted spacing."""
+def region_grid(
+    scan: Grid, low: Array, high: Array, spacing: Float64, budgeted: Array | bool = False
+) -> Grid:
+    """Cover a box, on the scan's own slices where they are near the wanted spacing.
+
+    Along axes whose spacing the time budget set, the grid is never finer than wanted.
+    """
     ratio = scan.spacing / spacing
-    native = (ratio >= NATIVE_RANGE[0]) & (ratio <= NATIVE_RANGE[1])
+    native = (ratio >= np.where(budgeted, 1, NATIVE_RANGE[0])) & (ratio <= NATIVE_RANGE[1])
     grid = scan.covering(low, high, np.where(native, scan.spacing, spacing))
     snapped = scan.point_at(np.rint(scan.index_of(grid.origin)))
     return replace(grid, origin=np.where(native, snapped, grid.origin))
