@@ -13,14 +13,13 @@ from ..imaging.normalise import Preparation, value_sample
 from ..imaging.volume import Volume
 from ..model.model import Model
 from ..parallel import each
-from .confidence import agreement, evidence_ratios
+from .confidence import evidence_ratios, signals
 from .organs import OrganFit, fit_organs
 
 # Landmark support times boundary score, as shares of what they are on the training scans.
 _CONVINCING, _DOUBTFUL, _HOPELESS = 0.55, 0.3, 0.12
 _FAT_HU = -80
-_AGREEING = 0.55
-"""Dice between Lay's outline and the network's."""
+_AGREEING = 0.5
 _UPRIGHT = 0.45
 """The same product times the NCC's share, above which the reversed scan is not tried."""
 
@@ -91,6 +90,11 @@ def _strength(fit: OrganFit) -> float:
     return float(support * boundary)
 
 
+def _second_opinion(fit: OrganFit) -> float:
+    """Return how far the network agrees with itself, its mirrored view and Lay's outline."""
+    return float(np.prod(1 - signals(fit)[fit.name][:3]))
+
+
 def check_anatomy(scan: Scan, fits: Sequence[OrganFit], model_name: str) -> None:
     """Refuse a scan in which the organs do not look as they do in the training scans."""
     # The better half, since a scan may rightly hold only some of the organs.
@@ -103,7 +107,7 @@ def check_anatomy(scan: Scan, fits: Sequence[OrganFit], model_name: str) -> None
     if strength > _HOPELESS and best[0].model.network:
         # The network learned apart from Lay's method, so their agreement is a second opinion.
         full = [fit if fit.method == "full" else replace(fit, method="full") for fit in best]
-        plausible = fmean(each(agreement, full)) > _AGREEING
+        plausible = fmean(each(_second_opinion, full)) > _AGREEING
     else:
         plausible = strength > _DOUBTFUL
     if not plausible:

@@ -148,7 +148,7 @@ def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Prog
         model = load_model(saved)
     else:
         # About what these stages take on one core at full effort; a short budget lowers it.
-        effort = float(np.clip(0.4 * seconds / (15 + 12 * len(anatomy.organs)), 0.1, 1))
+        effort = float(np.clip(24 * settings.minutes / (15 + 12 * len(anatomy.organs)), 0.1, 1))
         chosen = _paper_cases(enlarged, max(12, int(_MAX_PAPER_CASES * effort)))
         stages = train_paper_stages(
             chosen, anatomy, regions, cohort.modality, effort, rng, portion(progress, 0.02, share)

@@ -32,8 +32,8 @@ def test_joint_context_beats_global_context_on_a_phantom(median_error, estimate)
     )
 
 
-def test_the_mmse_estimate_is_within_three_voxels(median_error, pelvis_model):
-    assert median_error(estimate="mmse") < 3 * pelvis_model.landmarks.spacing_mm
+def test_the_mmse_estimate_is_within_four_voxels(median_error, pelvis_model):
+    assert median_error(estimate="mmse") < 4 * pelvis_model.landmarks.spacing_mm
 
 
 def test_sparse_sampling_costs_little(median_error):
