@@ -127,7 +127,7 @@ def test_uncertainty_lies_on_boundaries_and_the_reconstruction_resembles_the_sca
 
 
 def test_a_scan_that_ends_inside_an_organ_flags_it(synthetic, prostate_model):
-    result = mos.segment(synthetic[0][:, :, 7:], prostate_model)
+    result = mos.segment(synthetic[0][:, :, 6:], prostate_model)
     assert result.findings["prostate"].status == "cut"
     assert any("cut by the edge" in warning for warning in result.warnings)
 
