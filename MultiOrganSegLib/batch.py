@@ -19,7 +19,7 @@ from .model.storage import fingerprint
 from .outputs import Extras, planned_images, write_result
 from .pipeline.segmenter import segment
 from .progress import Progress, silent
-from .reading import read_known, read_reference, read_scan
+from .reading import read_known, read_reference, read_scan, split_known
 from .results.measurements import flattened, measure
 from .results.result import Result
 
@@ -39,6 +39,10 @@ class Options:
     force: bool = False
     extras: Extras = field(default_factory=Extras)
 
+    @property
+    def known_files(self) -> list[str]:
+        return [file for _, file in map(split_known, self.known) if file]
+
 
 def segment_file(
     path: PathLike,
@@ -51,9 +55,10 @@ def segment_file(
     """Read a scan, segment it, and write the result."""
     options, output = options or Options(), Path(output)
     scan = read_scan(path, model.preparation.modality, options.series)
-    given = [*options.known, *(argument.partition("=")[2] for argument in options.known)]
     for target in planned_images(output, options.extras):
-        refuse_to_replace(target, [path, *scan.dicom_files, *given, options.reference or path])
+        refuse_to_replace(
+            target, [path, *scan.dicom_files, *options.known_files, options.reference or path]
+        )
         from_dicom = image_suffix(target) or scan.dicom_files
         require(from_dicom, f"{path}: DICOM output must refer to DICOM images, and this is not one")
     known: dict[str, sitk.Image] = {}
@@ -133,12 +138,8 @@ def _process(
     from .reports.html import encoded
     from .reports.slices import thumbnail
 
-    masks = [
-        argument if Path(argument).exists() else argument.partition("=")[2]
-        for argument in options.known
-    ]
     settled = replace(options, extras=replace(options.extras, overwrite=False))
-    key = _digest(__version__, model_id, settled, _stamps([scan, *filter(None, masks)]))
+    key = _digest(__version__, model_id, settled, _stamps([scan, *options.known_files]))
     row: dict[str, Any] = {"case": folder.name, "scan": str(scan), "error": ""}
     earlier = _record(folder)
     if (

@@ -96,12 +96,17 @@ def read_reference(path: PathLike, scan: sitk.Image, anatomy: Anatomy) -> dict[s
     return reference
 
 
+def split_known(argument: str) -> tuple[str, str]:
+    """Return the name and file of NAME=FILE. The name is empty if it is all a file's path."""
+    return ("", argument) if Path(argument).exists() else argument.partition("=")[::2]
+
+
 def read_known(argument: str, scan: sitk.Image, anatomy: Anatomy) -> dict[str, sitk.Image]:
     """Read NAME=FILE, or every structure that a file names.
 
     Where such a file holds an organ, its parts there are the old ones, and are left out.
     """
-    name, path = ("", argument) if Path(argument).exists() else argument.partition("=")[::2]
+    name, path = split_known(argument)
     require(path, f"{argument}: no such file; give NAME=FILE or FILE.seg.nrrd")
     if has_names(path):
         found = read_named_masks(path, scan)

@@ -28,8 +28,7 @@ def evaluate(
     given = [model.anatomy[name].name for name in known]
     with using_threads(threads):
         cohort = read_cohort(datasets, model.anatomy, portion(progress, 0, 0.1))
-    wanted = model.preparation.modality
-    require(cohort.modality == wanted, f"the data are {cohort.modality}; the model is for {wanted}")
+    cohort.require_modality(model.preparation.modality)
     pairs = zip(cohort.entries, cohort.surveys, strict=True)
     jobs = [(model, entry, survey.masks, method, given, 1) for entry, survey in pairs]
     rows = []

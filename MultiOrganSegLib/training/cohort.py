@@ -32,6 +32,9 @@ class Cohort:
     anatomy: Anatomy
     modality: str
 
+    def require_modality(self, wanted: str) -> None:
+        require(self.modality == wanted, f"the data are {self.modality}; the model is for {wanted}")
+
     def stratified_order(self, seed: int) -> list[int]:
         """Shuffle, keeping cases with the same labels together, so any stride samples them all."""
         order = np.random.default_rng(seed).permutation(len(self.entries)).tolist()

@@ -120,10 +120,7 @@ def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Prog
     deadline = time.monotonic() + seconds
     start, anatomy, rng = settings.start, cohort.anatomy, np.random.default_rng(settings.seed)
     if start:
-        wanted = start.preparation.modality
-        require(
-            cohort.modality == wanted, f"the data are {cohort.modality}; the model is for {wanted}"
-        )
+        cohort.require_modality(start.preparation.modality)
         regions, preparation, partners = start.regions, start.preparation, start.mirror_partners
     else:
         for name in anatomy.names:
