@@ -1,9 +1,11 @@
 """Writes a result to the file or folder that a name asks for."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import SimpleITK as sitk
 
 from .errors import require
 from .files import PathLike, write_csv, write_text
@@ -14,7 +16,6 @@ from .results.measurements import flattened, measure
 from .results.prostate import GLAND, region_map
 from .results.result import Result
 
-_FOLDER_IMAGES = ("labels.nii.gz", "segmentation.seg.nrrd", "regions.nii.gz")
 _DICOM_HEADER_BYTES = 8192
 
 
@@ -76,6 +77,23 @@ def _identity(scan: Scan) -> str:
     return patient_identity(scan)
 
 
+def _regions(result: Result) -> sitk.Image | None:
+    if GLAND not in result.masks:
+        return None
+    return image_like(result.scan.image, region_map(result.masks)[0])
+
+
+def _extra_images(extras: Extras) -> dict[str, Callable[[Result], sitk.Image | None]]:
+    """Return the images that go beside the labels, by file name."""
+    images: dict[str, Callable[[Result], sitk.Image | None]] = {}
+    if extras.measurements:
+        images["regions.nii.gz"] = _regions
+    if extras.maps:
+        images["uncertainty.nii.gz"] = lambda result: result.uncertainty
+        images["reconstruction.nii.gz"] = lambda result: result.reconstruction
+    return images
+
+
 def _write_extras(
     result: Result,
     folder: Path,
@@ -87,12 +105,9 @@ def _write_extras(
         measurements = measure(result, extras.psa)
         write_text(folder / f"{prefix}measurements.json", json.dumps(measurements, indent=2))
         write_csv(folder / f"{prefix}measurements.csv", [flattened(measurements)])
-        if GLAND in result.masks:
-            regions = image_like(result.scan.image, region_map(result.masks)[0])
-            write_image(regions, folder / f"{prefix}regions.nii.gz")
-    if extras.maps:
-        write_image(result.uncertainty, folder / f"{prefix}uncertainty.nii.gz")
-        write_image(result.reconstruction, folder / f"{prefix}reconstruction.nii.gz")
+    for name, make in _extra_images(extras).items():
+        if (image := make(result)) is not None:
+            write_image(image, folder / f"{prefix}{name}")
     if extras.meshes:
         from .results.meshes import write_meshes
 
@@ -104,19 +119,19 @@ def _write_extras(
         write_report(result, folder / f"{prefix}report.html", reference, extras.psa, identity)
 
 
-def _prefix(output: Path) -> str:
-    return output.name[: -len(image_suffix(output) or ".dcm")] + "."
+def _layout(output: Path, extras: Extras) -> tuple[list[Path], Path, str, Extras]:
+    """Return the label files, then the folder, name prefix and choice of the extras."""
+    if is_single_file(output):
+        prefix = output.name[: -len(image_suffix(output) or ".dcm")] + "."
+        return [output], output.parent, prefix, extras
+    names = [*["rtstruct.dcm"] * extras.rtstruct, "labels.nii.gz", "segmentation.seg.nrrd"]
+    return [output / name for name in names], output, "", replace(extras, measurements=True)
 
 
 def planned_images(output: Path, extras: Extras) -> list[Path]:
     """Return every image or DICOM file that writing to this output may replace."""
-    maps = ["uncertainty.nii.gz", "reconstruction.nii.gz"] * extras.maps
-    if not is_single_file(output):
-        return [
-            output / name for name in (*_FOLDER_IMAGES, *maps, *["rtstruct.dcm"] * extras.rtstruct)
-        ]
-    beside = maps + ["regions.nii.gz"] * extras.measurements
-    return [output, *(output.with_name(_prefix(output) + name) for name in beside)]
+    labels, folder, prefix, extras = _layout(output, extras)
+    return [*labels, *(folder / f"{prefix}{name}" for name in _extra_images(extras))]
 
 
 def write_result(
@@ -129,10 +144,7 @@ def write_result(
     output, extras = Path(output), extras or Extras()
     for path in planned_images(output, extras):
         refuse_to_lose(path, extras.overwrite)
-    if is_single_file(output):
-        _write_labels(result, output, extras.rtstruct)
-        _write_extras(result, output.parent, _prefix(output), extras, reference)
-        return
-    for name in ["rtstruct.dcm"] * extras.rtstruct + list(_FOLDER_IMAGES[:2]):
-        _write_labels(result, output / name, extras.rtstruct)
-    _write_extras(result, output, "", replace(extras, measurements=True), reference)
+    labels, folder, prefix, extras = _layout(output, extras)
+    for path in labels:
+        _write_labels(result, path, extras.rtstruct)
+    _write_extras(result, folder, prefix, extras, reference)
