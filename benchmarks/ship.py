@@ -12,8 +12,8 @@ from .splits import PROSTATE, ROOT, STUDIES
 for study in (study for study in STUDIES if study.name in sys.argv[1:] or not sys.argv[1:]):
     trials = study.trials()
     how = "4-fold cross-validation" if study is PROSTATE else f"{len(trials[0][1])} held-out scans"
-    model = study.trained([]) if study.final_minutes else trials[0][0]
-    how += ", before training on every scan" * bool(study.final_minutes)
+    model = study.trained([]) if study.final_crops else trials[0][0]
+    how += ", before training on every scan" * bool(study.final_crops)
     about = replace(
         model.about,
         accuracy=mean_accuracy(scored(study, trials, "full")),

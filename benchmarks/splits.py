@@ -19,19 +19,23 @@ from MultiOrganSegLib.training.fitting import Settings, fit_model
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 
+_AMPLE_MINUTES = 1440
+"""So that crops, not the machine's speed, end the training."""
+
 Trial = tuple[Model, Sequence[int]]
 """A model, and the cases that it has not seen."""
 
 
 @dataclass
 class Study:
-    """One shipped model's data. Minutes are on one core."""
+    """One shipped model's data, and the crops that each of its networks is trained on."""
 
     name: str
     datasets: tuple[str, ...]
     folds: int
-    trial_minutes: float
-    final_minutes: float | None
+    networks: int
+    trial_crops: int
+    final_crops: int | None
     """For training on every scan. With None, the model that was measured is the one shipped."""
 
     @cached_property
@@ -42,9 +46,16 @@ class Study:
     def trained(self, tests: Sequence[int], method: str = "full") -> Model:
         """Train without some cases. Finished stages are kept in build/checkpoints."""
         keep_freed_memory()
-        minutes = self.final_minutes if self.final_minutes and not tests else self.trial_minutes
-        settings = Settings(minutes, method, name=self.name, checkpoints=ROOT / "build/checkpoints")
-        return fit_model(self.cohort.without(tests), settings, 60 * minutes, silent)
+        settings = Settings(
+            _AMPLE_MINUTES,
+            method,
+            name=self.name,
+            checkpoints=ROOT / "build/checkpoints",
+            networks=self.networks,
+            crops=self.trial_crops if tests else self.final_crops,
+        )
+        with using_threads(None):
+            return fit_model(self.cohort.without(tests), settings, 60 * settings.minutes, silent)
 
     def cross_validation(self, method: str = "full") -> Iterator[Trial]:
         for tests in fold_cases(self.cohort, self.folds, 0):
@@ -65,9 +76,9 @@ class Study:
         return list(self.cross_validation()) if self is PROSTATE else [self.hold_out()]
 
 
-PROSTATE = Study("prostate-mr", ("prostate_zones", "prostate_gland"), 4, 10, 42)
-ABDOMEN = Study("abdomen-mr", ("abdomen_mr",), 5, 10, 14)
-HEADNECK = Study("headneck-ct", ("headneck_ct",), 4, 24, None)
+PROSTATE = Study("prostate-mr", ("prostate_zones", "prostate_gland"), 4, 2, 20_000, 40_000)
+ABDOMEN = Study("abdomen-mr", ("abdomen_mr",), 5, 1, 40_000, 40_000)
+HEADNECK = Study("headneck-ct", ("headneck_ct",), 4, 1, 110_000, None)
 STUDIES = (PROSTATE, ABDOMEN, HEADNECK)
 
 

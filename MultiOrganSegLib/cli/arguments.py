@@ -45,8 +45,15 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="budget for training one model (default 20)",
     )
+    add(
+        "--networks",
+        type=_count,
+        default=1,
+        metavar="N",
+        help="train this many within the budget, and average them (default 1)",
+    )
     add("--seed", type=int, default=0, metavar="N")
-    add("--from", dest="start", metavar="MODEL", help="fine-tune this model's network")
+    add("--from", dest="start", metavar="MODEL", help="fine-tune this model's networks")
     _add_method_and_threads(parser)
 
 

@@ -106,9 +106,10 @@ def segment(arguments: Namespace) -> None:
 
 
 def _settings(arguments: Namespace, **more: Any) -> Any:
+    shared = ("minutes", "networks", "method", "seed", "threads")
     return mos.Settings(
         start=mos.load_model(arguments.start) if arguments.start else None,
-        **{key: getattr(arguments, key) for key in ("minutes", "method", "seed", "threads")},
+        **{key: getattr(arguments, key) for key in shared},
         **more,
     )
 

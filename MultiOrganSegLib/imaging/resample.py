@@ -46,7 +46,10 @@ def _filtered(array: Array, axis: int, taps: Int32, weights: Float32) -> Float32
 
 
 def regrid(volume: Volume, grid: Grid, sigma_mm: Array | float = 0.0) -> Volume:
-    """Resample onto a grid with the same axes, without aliasing, and optionally smooth."""
+    """Resample onto a grid with the same axes, without aliasing, and optionally smooth.
+
+    A fourth axis, of channels, is kept.
+    """
     if 0 in grid.shape:
         return Volume(np.empty(grid.shape, np.float32), grid)
     sigmas = np.ones(3) * sigma_mm
@@ -56,7 +59,7 @@ def regrid(volume: Volume, grid: Grid, sigma_mm: Array | float = 0.0) -> Volume:
     # The pass along x is the slow one, so it goes wherever there are fewer rows.
     passes = [(1, along_y), (2, along_x)][:: 1 if grid.shape[1] <= source.shape[1] else -1]
     # Slab by slab, so that a large scan is never held as floats.
-    planes = np.empty((len(source), *grid.shape[1:]), np.float32)
+    planes = np.empty((len(source), *grid.shape[1:], *source.shape[3:]), np.float32)
     depth = max(1, _SLAB_VOXELS // source[0].size)
     for start in range(0, len(source), depth):
         slab = source[start : start + depth]
@@ -83,8 +86,10 @@ def sample(volume: Volume, points: Array) -> Float32:
     return values
 
 
-def smooth_noise(grid: Grid, wavelength_mm: float, rng: np.random.Generator) -> Float32:
+def smooth_noise(
+    grid: Grid, wavelength_mm: float, rng: np.random.Generator, *channels: int
+) -> Float32:
     """Return a smooth random field with a standard deviation near 1."""
     knots = grid.respaced(wavelength_mm / 2).padded(1)
-    noise = Volume(rng.standard_normal(knots.shape, np.float32), knots)
+    noise = Volume(rng.standard_normal((*knots.shape, *channels), np.float32), knots)
     return np.float32(2.8) * regrid(noise, grid, wavelength_mm / 4).array

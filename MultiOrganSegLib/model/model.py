@@ -8,7 +8,7 @@ from ..arrays import Float64, require_shape, require_within
 from ..errors import require
 from ..imaging.normalise import Preparation
 from ..landmarks.detection import LandmarkModel
-from ..refinement.layers import Network
+from ..refinement.layers import MAX_NETWORKS, Network
 from ..refinement.regions import RegionPlan
 from ..shapes.organ import OrganShape
 
@@ -50,12 +50,14 @@ class Model:
     appearances: tuple[AppearanceModel, ...]
     usual_evidence: Float64
     """(organs, 3): landmark support, boundary score and NCC on the training scans."""
-    network: Network | None = None
+    networks: tuple[Network, ...] = ()
+    """Trained apart, and averaged. Without any, the model has the papers' stages alone."""
 
     def __post_init__(self) -> None:
         organs = self.anatomy.organs
         counts = {len(organs), len(self.regions), len(self.shapes), len(self.appearances)}
         require(len(counts) == 1, "the stages disagree on the number of organs")
+        require(len(self.networks) <= MAX_NETWORKS, f"it has over {MAX_NETWORKS} networks")
         require_shape("usual_evidence", self.usual_evidence, len(organs), 3)
         require_within("usual_evidence", self.usual_evidence, 1e-3, 1)
         for organ, shape, appearance in zip(organs, self.shapes, self.appearances, strict=True):
@@ -63,6 +65,6 @@ class Model:
             parts = len(self.anatomy.parts(organ))
             require(len(appearance.part_shares) == parts, f"{organ} lacks a part's level set")
             require(self.mirror_partners.get(organ, organ) in organs, "unknown mirror partner")
-            if self.network:
-                fits = len(self.network.scales[0]) == len(organs)
-                require(fits and self.network.layers[-1].channels > parts, "the network misfits")
+            for network in self.networks:
+                fits = len(network.scales[0]) == len(organs)
+                require(fits and network.layers[-1].channels > parts, "a network misfits")

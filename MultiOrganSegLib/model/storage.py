@@ -13,7 +13,7 @@ from ..resources import DEFAULT_MODEL, shipped_models
 from .codec import Decoder, encode
 from .model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIMITS = {"manifest.json": 16 << 20, "arrays.bin": 512 << 20}
 
 
@@ -52,6 +52,15 @@ def _newer(manifest: Any) -> bool:
     return bool(manifest["version"] > FORMAT_VERSION)
 
 
+def _migrated(manifest: Any) -> Any:
+    """Return the manifest's model as the current version would have stored it."""
+    stored = dict(manifest["model"])
+    if manifest["version"] < 2:
+        network = stored.pop("network")
+        stored["networks"] = [] if network is None else [network]
+    return stored
+
+
 def load_model(name_or_path: PathLike = DEFAULT_MODEL) -> Model:
     """Load a shipped model by name, or any model by path, and check it whole."""
     shipped = shipped_models()
@@ -61,9 +70,8 @@ def load_model(name_or_path: PathLike = DEFAULT_MODEL) -> Model:
         with zipfile.ZipFile(path) as archive:
             manifest = json.loads(_member(archive, "manifest.json"))
             if not _newer(manifest):
-                model: Model = Decoder(_member(archive, "arrays.bin")).decode(
-                    Model, manifest["model"]
-                )
+                decoder = Decoder(_member(archive, "arrays.bin"))
+                model: Model = decoder.decode(Model, _migrated(manifest))
                 return model
     except (
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),

@@ -7,6 +7,7 @@ from ..imaging.masks import dice, occupancy
 from ..imaging.resample import regrid
 from ..imaging.volume import Grid, Volume
 from ..landmarks.boosting import sigmoid
+from ..refinement.parts import shares
 from .organs import OrganFit
 
 LOW_CONFIDENCE = 0.75
@@ -18,16 +19,17 @@ def _chances(logits: Array, known: Array | None) -> list[Array]:
     organ = sigmoid(logits[0]) if known is None else known
     if len(logits) == 1:
         return [organ]
-    odds = np.exp(logits[1:] - logits[1:].max(axis=0))
-    return [organ, *(organ * odds / odds.sum(axis=0))]
+    return [organ, *(organ * shares(logits[1:]))]
 
 
 def _fit_chances(fit: OrganFit) -> tuple[list[Array], list[list[Array]]]:
-    """Return the probabilities of the answer, and of each of the network's views."""
+    """Return the probabilities of the answer, and of the first two views, if there are two."""
     fields = fit.fields
     known = None if fit.located else occupancy(fit.rough_mask, fields.organ.grid).array
     logits = np.array([volume.array for volume in (fields.organ, *fields.parts)])
-    views = list(fields.refined.logits) if fields.refined and len(fields.refined.logits) > 1 else []
+    views = (
+        [*fields.refined.logits[:2]] if fields.refined and len(fields.refined.logits) > 1 else []
+    )
     return _chances(logits, known), [_chances(view, known) for view in views]
 
 
@@ -57,7 +59,7 @@ def agreement(fit: OrganFit) -> float:
 def signals(fit: OrganFit) -> dict[str, Array]:
     """Return each structure's doubts, from 0 to 1.
 
-    They are: its own probabilities, the mirrored view's disagreement, Lay's disagreement,
+    They are: its own probabilities, two views' disagreement, Lay's disagreement,
     and the shortfall in landmark support, boundary score and NCC.
     """
     chances, views = _fit_chances(fit)

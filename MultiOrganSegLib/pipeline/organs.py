@@ -13,6 +13,7 @@ from ..imaging.resample import smoothed
 from ..imaging.volume import Grid, Volume
 from ..lazy import lazy
 from ..model.model import Model
+from ..refinement.parts import part_logits
 from ..refinement.refine import Refined, Task, refine
 from ..shapes.locating import Located, find_landmarks, locate_organs
 from ..shapes.mesh import rasterise
@@ -103,7 +104,7 @@ class OrganFit:
                 shape = self.model.shapes[self.index].shape
                 pose = affine_between(shape.mean, shape.vertices(self.located.start.parameters))
             return self._appearance(self.known, pose, search=True)
-        if len(self.family) == 1 or (self.method == "full" and self.model.network):
+        if len(self.family) == 1 or (self.method == "full" and self.model.networks):
             return self._appearance_of_image
         masks = {self.name: self.rough_mask, **self.known}
         return self._appearance(masks, pose, search=self.method == "full")
@@ -119,10 +120,9 @@ class OrganFit:
 
     def _refined_fields(self) -> Fields:
         model, partner = self.model, self.model.mirror_partners.get(self.name)
-        assert model.network
         parts_stay = all(model.mirror_partners.get(part) == part for part in self.family[1:])
         task = Task(
-            model.network,
+            model.networks,
             model.regions[self.index],
             self.index,
             model.anatomy.organs.index(partner) if partner and parts_stay else None,
@@ -130,18 +130,17 @@ class OrganFit:
             model.preparation.modality == "MR",
         )
         refined = refine(task, self.image, self.rough_mask, self.known.get(self.name))
-        # Dice is best when a small part wins at a little short of even odds.
-        offsets = [0.0, *(-0.45 * np.log(model.appearances[self.index].part_shares)).tolist()]
-        organ, *parts = (
-            Volume(refined.mean(output).array + offset, refined.grid)
-            for output, offset in enumerate(offsets)
-        )
-        return Fields(organ, parts, refined)
+        organ = refined.mean(0)
+        if len(self.family) == 1:
+            return Fields(organ, [], refined)
+        usual_shares = model.appearances[self.index].part_shares
+        parts = part_logits(refined, self.image, task.plan.diameter_mm, usual_shares)
+        return Fields(organ, list(map(organ.with_array, parts)), refined)
 
     @lazy
     def fields(self) -> Fields:
         undecided = [name for name in self.family if name not in self.known]
-        if self.method == "full" and self.model.network and undecided:
+        if self.method == "full" and self.model.networks and undecided:
             return self._refined_fields()
         if self.method == "mla" and self.located is not None:
             grid = self._grid_around(*self.appearance.bounds())

@@ -91,7 +91,7 @@ def _strength(fit: OrganFit) -> float:
 
 
 def _second_opinion(fit: OrganFit) -> float:
-    """Return how far the network agrees with itself, its mirrored view and Lay's outline."""
+    """Return how far the network agrees with itself, its other view and Lay's outline."""
     return float(np.prod(1 - signals(fit)[fit.name][:3]))
 
 
@@ -104,7 +104,7 @@ def check_anatomy(scan: Scan, fits: Sequence[OrganFit], model_name: str) -> None
         raise _refusal(scan, scan.unfit)
     if strength >= _CONVINCING:
         return
-    if strength > _HOPELESS and best[0].model.network:
+    if strength > _HOPELESS and best[0].model.networks:
         # The network learned apart from Lay's method, so their agreement is a second opinion.
         full = [fit if fit.method == "full" else replace(fit, method="full") for fit in best]
         plausible = fmean(each(_second_opinion, full)) > _AGREEING

@@ -14,6 +14,8 @@ from ..imaging.volume import Grid, Volume
 from .regions import GUIDE_BLUR, RegionPlan, network_input, region_grid
 
 _PATCH_VOXELS = 80_000
+_MOST_SWELLING = 2.5
+"""From about 4, a flat boundary's displacement would fold the image."""
 
 
 def patch_shape(plan: RegionPlan) -> tuple[int, ...]:
@@ -32,7 +34,20 @@ class Example:
     diameter_mm: float
     guide: Volume
     targets: list[Volume]
-    """The organ, then its parts if all are drawn."""
+    """The organ's parts if all are drawn, and otherwise the organ."""
+    swellings: list[list[Volume]]
+    """For each drawn part, a displacement along each axis that makes it swell or shrink."""
+
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.swellings)
+
+
+def _swelling(part: Volume, diameter: float) -> list[Volume]:
+    blur = 0.1 * diameter
+    grid = part.grid.covering(part.grid.low - 3 * blur, part.grid.high + 3 * blur, blur / 1.5)
+    slopes = np.gradient(occupancy(part, grid, blur).array, *grid.spacing)
+    return [Volume((blur**2 * slope).astype(np.float32), grid) for slope in slopes]
 
 
 def make_example(case: Case, family: list[str], plan: RegionPlan) -> Example:
@@ -47,25 +62,27 @@ def make_example(case: Case, family: list[str], plan: RegionPlan) -> Example:
     box = grid.cropped(grid.box_around(mask.grid.low, mask.grid.high)).padded(2)
     blur = GUIDE_BLUR * diameter
     around = grid.covering(box.low - 3 * blur, box.high + 3 * blur, blur / 1.5)
-    drawn = family if all(name in case.masks for name in family) else family[:1]
+    complete = all(name in case.masks for name in family)
+    parts = [case.masks[name] for name in family[1:] if complete]
     return Example(
         regrid(case.image, grid),
         scan,
         mask.grid,
         diameter,
         occupancy(mask, around, blur),
-        [occupancy(case.masks[name], box) for name in drawn],
+        [occupancy(target, box) for target in parts or [mask]],
+        [_swelling(part, diameter) for part in parts],
     )
 
 
-def _displacement(grid: Grid, wavelength: float, size: Array, rng: np.random.Generator) -> Array:
-    return np.stack([smooth_noise(grid, wavelength, rng) * float(mm) for mm in size], axis=-1)
+def _knots(grid: Grid, diameter: float) -> Grid:
+    """Return a coarse grid over a crop, on which its smooth deformations are cheap."""
+    knots = grid.respaced(np.maximum(grid.spacing, diameter / 18))
+    return knots.padded((knots.spacing > grid.spacing).astype(int))
 
 
-def _crop_points(
-    example: Example, plan: RegionPlan, rng: np.random.Generator
-) -> tuple[Grid, Float32]:
-    """Return a crop's grid, and the point of the scan that each of its voxels shows."""
+def _crop_warp(example: Example, plan: RegionPlan, rng: np.random.Generator) -> tuple[Grid, Volume]:
+    """Return a crop's grid, and the point of the scan that each of its knots shows."""
     shape, scan = np.array(patch_shape(plan)), example.scan
     spacing = plan.spacing(plan.size_ratio(example.diameter_mm))
     spacing = spacing * np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.06, 3))
@@ -92,20 +109,27 @@ def _crop_points(
     grid = Grid(tuple(shape.tolist()), spacing, -(shape - 1) * spacing / 2)
     matrix = Rotation.from_rotvec(angles).as_matrix()
     matrix[1, 0] += shear
-    points = grid.points().reshape(-1, 3) @ matrix.T.astype(np.float32) + centre.astype(np.float32)
-    return grid, points.reshape(*shape, 3) + _displacement(grid, example.diameter_mm, bend, rng)
+    knots = _knots(grid, example.diameter_mm)
+    points = (knots.points().reshape(-1, 3) @ matrix.T + centre).reshape(*knots.shape, 3)
+    points += bend * smooth_noise(knots, example.diameter_mm, rng, 3)
+    if example.has_parts and rng.random() < 0.6:
+        # One part grows at the others' cost, as a transition zone does with age.
+        swelling = example.swellings[rng.integers(len(example.swellings))]
+        moves = np.stack([sample(axis, points) for axis in swelling], axis=-1)
+        points += moves * rng.uniform(-_MOST_SWELLING, _MOST_SWELLING) * ~whole
+    return grid, Volume(points.astype(np.float32), knots)
 
 
-def _rough_shape(example: Example, grid: Grid, points: Float32, rng: np.random.Generator) -> Array:
+def _rough_shape(example: Example, grid: Grid, warp: Volume, rng: np.random.Generator) -> Array:
     """Return the truth, moved and bent by as much as the earlier stages err, or more."""
     extent = example.box.high - example.box.low
     strength = rng.uniform(0.45, 1.45)
     error = strength * (0.4 * np.sqrt(extent) + 0.15 * grid.spacing)
-    centre = ((example.box.low + example.box.high) / 2).astype(np.float32)
+    centre = (example.box.low + example.box.high) / 2
     stretch = np.exp(strength * (rng.normal(0, 0.05) + rng.normal(0, 0.07, 3)))
-    moved = (points - centre) * stretch.astype(np.float32) + centre
-    moved += rng.normal(0, error * 0.8).astype(np.float32)
-    return sample(example.guide, moved + _displacement(grid, example.diameter_mm, error * 0.9, rng))
+    moved = (warp.array - centre) * stretch + centre + rng.normal(0, error * 0.8)
+    moved += 0.9 * error * smooth_noise(warp.grid, example.diameter_mm, rng, 3)
+    return regrid(warp.with_array(sample(example.guide, moved)), grid).array
 
 
 def _in_view(example: Example, points: Float32, rng: np.random.Generator) -> Array:
@@ -126,10 +150,10 @@ def _in_view(example: Example, points: Float32, rng: np.random.Generator) -> Arr
 
 def random_crop(
     example: Example, plan: RegionPlan, modality: str, rng: np.random.Generator
-) -> tuple[Float32, list[Float32]]:
-    """Return the network's input for a random crop, and the occupancy of each target."""
-    grid, points = _crop_points(example, plan, rng)
-    guide = _rough_shape(example, grid, points, rng)
+) -> tuple[Float32, Float32]:
+    """Return the network's input for a random crop, and the organ's and drawn parts' occupancy."""
+    grid, warp = _crop_warp(example, plan, rng)
+    guide, points = _rough_shape(example, grid, warp, rng), regrid(warp, grid).array
     misplaced = rng.random() < 0.04
     if misplaced:
         # A shape in the wrong place teaches the network not to invent an organ under it.
@@ -138,9 +162,11 @@ def random_crop(
         points += (direction / np.linalg.norm(direction) * extent * rng.uniform(0.5, 1.2)).astype(
             np.float32
         )
-    targets = [sample(target, points) for target in example.targets]
+    targets = np.stack([sample(target, points) for target in example.targets])
+    if example.has_parts:
+        targets = np.concatenate([targets.sum(axis=0, keepdims=True), targets])
     image = Volume(sample(example.image, points), grid)
     image = degraded(image, modality, example.diameter_mm, rng)
-    known = targets[0] if len(targets) > 1 and not misplaced and rng.random() < 0.25 else None
+    known = targets[0] if example.has_parts and not misplaced and rng.random() < 0.35 else None
     in_view = _in_view(example, points, rng)
     return network_input(image.array, guide, known, in_view, modality == "MR"), targets

@@ -25,10 +25,9 @@ def bordered(shape: list[int], channels: int) -> Float32:
 
 
 class Runner:
-    """Runs one network, using its arrays again: fresh ones cost a page fault for every 4 kB."""
+    """Runs networks, using its arrays again: fresh ones cost a page fault for every 4 kB."""
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self) -> None:
         self._spare: dict[tuple[int, ...], list[Float32]] = defaultdict(list)
 
     def _take(self, shape: list[int], channels: int) -> Float32:
@@ -38,9 +37,8 @@ class Runner:
     def _give(self, array: Float32) -> None:
         self._spare[array.shape].append(array)
 
-    def logits(self, channels: Float32, organ: int, outputs: int) -> Float32:
+    def logits(self, network: Network, channels: Float32, organ: int, outputs: int) -> Float32:
         """Take (z, y, x, channels), and return the first outputs in the same layout."""
-        network = self._network
         values = self._take(list(channels.shape[:3]), channels.shape[3])
         values[1:-1, 1:-1, 1:-1] = channels
         skipped = {layer.skip for layer in network.layers}

@@ -28,9 +28,9 @@ _MAX_VOXELS = 1_500_000
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """The network, as set up for one organ."""
+    """The networks, as set up for one organ."""
 
-    network: Network
+    networks: tuple[Network, ...]
     plan: RegionPlan
     organ: int
     mirror_organ: int | None
@@ -38,10 +38,23 @@ class Task:
     outputs: int
     standardise: bool
 
+    def views(self, coarse: bool) -> list[tuple[Network, int, int]]:
+        """Return the network, organ and direction along x of each view.
+
+        Networks share out the plain and the mirrored view, so a second one costs no more time.
+        On the coarse grid they change places.
+        """
+        mirrored = [] if self.mirror_organ is None else [(self.mirror_organ, -1)]
+        sides = [(self.organ, 1), *mirrored]
+        return [
+            (self.networks[(view + coarse) % len(self.networks)], *sides[view % len(sides)])
+            for view in range(max(len(sides), len(self.networks)))
+        ]
+
 
 @dataclass(frozen=True, eq=False)
 class Refined:
-    """Logits of shape (views, outputs, z, y, x), for the plain and the mirrored view."""
+    """Logits of shape (views, outputs, z, y, x)."""
 
     logits: Float32
     grid: Grid
@@ -51,9 +64,9 @@ class Refined:
 
 
 def _logits(
-    task: Task, image: Volume, shape: Volume, known: Volume | None, size: float, zoom: float = 1.0
+    task: Task, image: Volume, shape: Volume, known: Volume | None, size: float, coarse: bool
 ) -> Refined:
-    ratio = task.plan.size_ratio(size)
+    ratio, zoom = task.plan.size_ratio(size), _COARSE_ZOOM if coarse else 1.0
     margin, spacing = task.plan.margin_mm(ratio), task.plan.spacing(ratio * zoom)
     # Little is gained by looking far beyond the scan.
     low = np.maximum(shape.grid.low - margin, image.grid.low - 3 * spacing)
@@ -71,15 +84,13 @@ def _logits(
         task.standardise,
     )
 
-    runner = Runner(task.network)
+    runner = Runner()
 
-    def view(look: tuple[int, int]) -> Float32:
-        organ, direction = look
-        logits = runner.logits(channels[:, :, ::direction], organ, task.outputs)
+    def look(network: Network, organ: int, direction: int) -> Float32:
+        logits = runner.logits(network, channels[:, :, ::direction], organ, task.outputs)
         return np.moveaxis(logits[:, :, ::direction], -1, 0)
 
-    looks = [(task.organ, 1)] + ([] if task.mirror_organ is None else [(task.mirror_organ, -1)])
-    logits = np.ascontiguousarray(np.stack([view(look) for look in looks]))
+    logits = np.ascontiguousarray(np.stack([look(*view) for view in task.views(coarse)]))
     seen = grid.box_within(image.grid.low, image.grid.high)
     return Refined(logits[:, :, seen[0], seen[1], seen[2]], grid.cropped(seen))
 
@@ -99,7 +110,7 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
         # A shape cut by the field of view is still an organ of about the usual size.
         size = max(size, 0.6 * task.plan.diameter_mm)
     for _ in range(_MAX_PASSES):
-        refined = _logits(task, image, shape, known, size)
+        refined = _logits(task, image, shape, known, size, coarse=False)
         inside = main_pieces(refined.mean(0).array > 0, SMALLEST_PIECE)
         if known is not None or not inside.any():
             return refined
@@ -114,7 +125,7 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
     if np.array_equal(task.plan.spacing(ratio), task.plan.spacing(ratio * _COARSE_ZOOM)):
         return refined
     # A second look on a coarser grid sees further, and errs differently.
-    coarse = _logits(task, image, shape, None, size, _COARSE_ZOOM)
+    coarse = _logits(task, image, shape, None, size, coarse=True)
     for index in np.ndindex(refined.logits.shape[:2]):
         second = regrid(Volume(coarse.logits[index], coarse.grid), refined.grid).array
         refined.logits[index] += _COARSE_WEIGHT * (second - refined.logits[index])

@@ -19,6 +19,7 @@ from ..parallel import each
 from ..pipeline.confidence import evidence
 from ..pipeline.organs import fit_organs
 from ..progress import Progress, portion
+from ..refinement.layers import MAX_NETWORKS, Network
 from ..resources import METHODS
 from .cohort import Cohort
 from .plan import mirror_partners, plan_preparation, plan_regions
@@ -43,16 +44,25 @@ class Settings:
     folds: int | None = None
     """Instead of holding cases out: measure by cross-validation, then train on them all."""
     start: Model | None = None
-    """A model whose network is fine-tuned; its other stages are kept."""
+    """A model whose networks are fine-tuned; its other stages are kept."""
     name: str = "model"
     threads: int | None = None
     checkpoints: Path | None = None
     """A folder from which an interrupted run resumes."""
+    networks: int = 1
+    """How many are trained apart, sharing the budget. Fine-tuning keeps the model's number."""
+    crops: int | None = None
+    """A network stops after this many training crops, even if it has time left."""
 
     def __post_init__(self) -> None:
         require(0 < self.minutes < 1e6, f"minutes must be a positive number, not {self.minutes}")
         require(0 <= self.holdout < 1, f"holdout must be a share below 1, not {self.holdout}")
         require(self.seed >= 0, f"seed must be 0 or more, not {self.seed}")
+        require(
+            1 <= self.networks <= MAX_NETWORKS,
+            f"networks must be from 1 to {MAX_NETWORKS}, not {self.networks}",
+        )
+        require(self.crops is None or self.crops > 0, f"crops must be 1 or more, not {self.crops}")
         require(self.method in METHODS, f"method must be one of {', '.join(METHODS)}")
         require(self.method == "full" or not self.start, "only --method full can be fine-tuned")
         require(
@@ -115,6 +125,32 @@ def _paper_cases(cases: Sequence[Case], limit: int) -> list[Case]:
     return chosen
 
 
+def _networks(
+    model: Model,
+    cohort: Cohort,
+    cases: Sequence[Case],
+    settings: Settings,
+    seconds: float,
+    progress: Progress,
+) -> tuple[Network, ...]:
+    """Fine-tune the model's networks, or train new ones."""
+    from ..refinement.training import Schedule, train_network
+
+    starts: Sequence[Network | None] = model.networks or [None] * settings.networks
+    networks = []
+    for index, start in enumerate(starts):
+        checkpoint = _checkpoint(cohort, settings, f".{index}.pt")
+        seed = settings.seed * MAX_NETWORKS + index
+        schedule = Schedule(seconds / len(starts), seed, checkpoint, settings.crops)
+        report = portion(progress, index / len(starts), (index + 1) / len(starts))
+        networks.append(
+            train_network(
+                cases, model.anatomy, model.regions, cohort.modality, schedule, report, start
+            )
+        )
+    return tuple(networks)
+
+
 def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Progress) -> Model:
     """Train on every case of a cohort, in about this many seconds."""
     deadline = time.monotonic() + seconds
@@ -156,13 +192,7 @@ def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Prog
         if saved:
             save_model(model, saved)
     if settings.method == "full":
-        from ..refinement.training import Schedule, train_network
-
         left = max(deadline - time.monotonic(), 0.3 * seconds)
-        schedule = Schedule(left, settings.seed, _checkpoint(cohort, settings, ".pt"))
-        report = portion(progress, share, 1)
-        network = train_network(
-            enlarged, anatomy, regions, cohort.modality, schedule, report, model.network
-        )
-        model = replace(model, network=network)
+        networks = _networks(model, cohort, enlarged, settings, left, portion(progress, share, 1))
+        model = replace(model, networks=networks)
     return replace(model, about=_about(cohort, settings))

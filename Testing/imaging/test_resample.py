@@ -29,6 +29,14 @@ def test_sampling_and_enlarging_match_scipy(each_build, seed):
     assert np.abs(resample.regrid(volume, finer).array - expected).max() < 2e-4
 
 
+def test_channels_are_resampled_each_on_its_own(each_build):
+    volume = random_volume(np.random.default_rng(0))
+    grid = volume.grid.respaced(volume.grid.spacing * [0.6, 1.7, 0.4])
+    channels = volume.with_array(np.stack([volume.array, -2 * volume.array], axis=-1))
+    expected = resample.regrid(volume, grid).array[..., None] * [1, -2]
+    assert np.abs(resample.regrid(channels, grid).array - expected).max() < 1e-5
+
+
 def test_smoothing_matches_scipy(each_build):
     volume = random_volume(np.random.default_rng(0))
     expected = ndimage.gaussian_filter(volume.array, 1.3, mode="nearest", radius=3)

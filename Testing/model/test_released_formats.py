@@ -1,6 +1,6 @@
 """Models that users saved with a release keep working.
 
-Each versionN.mosm was trained on five phantoms, and saved, by the first release of that format.
+Each versionN.mosm was trained on five phantoms, and saved, by the last release of that format.
 Never make one again: it stands for the files that users have.
 """
 
@@ -16,11 +16,11 @@ from Testing.phantoms import PELVIS_CT, phantom
 TWO_PARTS = PELVIS_CT | {"shapes": [PELVIS_CT["shapes"][n] for n in (0, 1, 3, 5)]}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 @pytest.mark.parametrize("method", ["full", "landmarks", "mla"])
-def test_a_model_of_every_format_opens_whole_and_segments(version, method):
+def test_a_model_of_every_earlier_format_opens_whole_and_segments(version, method):
     model = mos.load_model(Path(__file__).with_name(f"version{version}.mosm"))
-    assert model.network and model.anatomy.parts("both") == ["bladder", "prostate"]
+    assert model.networks and model.anatomy.parts("both") == ["bladder", "prostate"]
     assert (model.about.credits, model.about.terms) == (("Phantoms",), ("CC0",))
     assert len(model.about.accuracy) == 5
     scan, truth = phantom(TWO_PARTS, 50)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import MultiOrganSegLib as mos
-from MultiOrganSegLib.model.storage import fingerprint
+from MultiOrganSegLib.model.storage import FORMAT_VERSION, fingerprint
 from Testing.fuzzing import fuzz_dataset_json, fuzz_markups, fuzz_model, rezipped
 
 SHIPPED = mos.shipped_models()
@@ -39,7 +39,7 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(mos.InputError, match=r"m\.mosm: not a model, or damaged"):
             mos.load_model(path)
-    rezipped(path, json.dumps({"format": "mosm", "version": 2}), b"")
+    rezipped(path, json.dumps({"format": "mosm", "version": FORMAT_VERSION + 1}), b"")
     with pytest.raises(mos.InputError, match="newer"):
         mos.load_model(path)
 

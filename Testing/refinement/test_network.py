@@ -6,8 +6,9 @@ from MultiOrganSegLib.native import load_kernel
 from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.refinement import inference
 from MultiOrganSegLib.refinement.layers import Layer
+from MultiOrganSegLib.refinement.loss import batch_loss
+from MultiOrganSegLib.refinement.refine import Task
 from MultiOrganSegLib.refinement.torch_network import TorchNetwork
-from MultiOrganSegLib.refinement.training import crop_loss
 
 
 @pytest.mark.parametrize("shape", [(7, 21, 26), (1, 1, 1), (8, 16, 32)])
@@ -15,24 +16,41 @@ def test_cython_agrees_with_pytorch_on_any_threads(build, monkeypatch, prostate_
     monkeypatch.setattr(
         inference, "_kernel", load_kernel(inference.__package__, "_convolve", build)
     )
-    network = prostate_model.network
+    network = prostate_model.networks[0]
     channels = np.random.default_rng(0).uniform(-1, 1, (*shape, 4)).astype(np.float32)
     with torch.no_grad():
         expected = TorchNetwork.imported(network)(torch.from_numpy(channels)[None], 0)[0].numpy()
-    runner = inference.Runner(network)
-    alone = runner.logits(channels, 0, 16)
+    runner = inference.Runner()
+    alone = runner.logits(network, channels, 0, 16)
     with using_threads(None):
-        assert np.array_equal(runner.logits(channels, 0, 16), alone)
+        assert np.array_equal(runner.logits(network, channels, 0, 16), alone)
     assert np.abs(alone - expected).max() < 1e-4
 
 
 def test_undrawn_parts_and_unseen_voxels_teach_nothing():
-    logits = torch.zeros((3, 4, 4, 4), requires_grad=True)
-    in_view = torch.ones((4, 4, 4))
-    in_view[0] = 0
-    crop_loss(logits, in_view, torch.ones((1, 4, 4, 4))).backward()
-    assert not logits.grad[1:].any() and not logits.grad[0, 0].any()
-    assert (logits.grad[0, 1:] < 0).all()
+    logits = torch.zeros((2, 3, 4, 4, 4), requires_grad=True)
+    in_view, targets = torch.ones((2, 4, 4, 4)), torch.zeros((2, 3, 4, 4, 4))
+    in_view[:, 0] = 0
+    targets[:, 0] = targets[1, 2] = 1
+    batch_loss(logits, in_view, targets).backward()
+    organ_alone, with_parts = logits.grad
+    assert not organ_alone[1:].any() and not logits.grad[:, :, 0].any()
+    assert (organ_alone[0, 1:] < 0).all()
+    assert (with_parts[1, 1:] > 0).all() and (with_parts[2, 1:] < 0).all()
+
+
+@pytest.mark.parametrize(
+    "networks, mirror_organ, fine, coarse",
+    [
+        ("a", None, [("a", 0, 1)], [("a", 0, 1)]),
+        ("a", 3, [("a", 0, 1), ("a", 3, -1)], [("a", 0, 1), ("a", 3, -1)]),
+        ("ab", 3, [("a", 0, 1), ("b", 3, -1)], [("b", 0, 1), ("a", 3, -1)]),
+        ("ab", None, [("a", 0, 1), ("b", 0, 1)], [("b", 0, 1), ("a", 0, 1)]),
+    ],
+)
+def test_every_network_and_side_is_seen_on_each_grid(networks, mirror_organ, fine, coarse):
+    task = Task(tuple(networks), None, 0, mirror_organ, 1, True)
+    assert (task.views(coarse=False), task.views(coarse=True)) == (fine, coarse)
 
 
 @pytest.mark.parametrize("shape", [(2, 6, 6), (5, 1, 4), (4, 4, 4)])

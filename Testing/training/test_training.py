@@ -95,7 +95,7 @@ def test_a_cancelled_run_resumes_and_the_result_can_be_fine_tuned(tmp_path, monk
         folder, settings, lambda f, step: fractions.append(f) if "network" in step else None
     )
     assert fractions[0] > 0.45
-    assert model.network and worst_dice(model, BLADDER, 91, "full") > 0.8
+    assert len(model.networks) == 1 and worst_dice(model, BLADDER, 91, "full") > 0.8
 
     mos.save_model(model, tmp_path / "first.mosm")
     more = write_dataset(tmp_path / "more", BLADDER, 4, licence="second terms")
@@ -112,9 +112,26 @@ def test_a_cancelled_run_resumes_and_the_result_can_be_fine_tuned(tmp_path, monk
     tuned = mos.load_model(tmp_path / "second.mosm")
     assert status == 0 and "bladder: Dice" in printed
     assert tuned.about.terms == ("first terms", "second terms")
-    assert not np.array_equal(tuned.network.weights[3], model.network.weights[3])
+    assert not np.array_equal(tuned.networks[0].weights[3], model.networks[0].weights[3])
     assert worst_dice(tuned, BLADDER, 91, "full") > 0.8
     assert not (tmp_path / "second.mosm.checkpoint").exists()
+
+
+def test_networks_are_trained_apart_stop_at_their_crops_and_are_all_fine_tuned(tmp_path):
+    folder = write_dataset(tmp_path, BLADDER, 3)
+    steps = []
+
+    def weights(model):
+        return [network.weights[3].astype(float).ravel() for network in model.networks]
+
+    model = mos.train(folder, mos.Settings(0.05, networks=2, holdout=0))
+    assert abs(np.corrcoef(weights(model))[0, 1]) < 0.5
+    tuning = mos.Settings(600, start=model, crops=16, holdout=0)
+    tuned = mos.train(folder, tuning, lambda _, step: steps.append("network" in step))
+    # A batch holds 2 to 4 crops.
+    assert 8 <= sum(steps) <= 16
+    for before, after in zip(weights(model), weights(tuned), strict=True):
+        assert np.corrcoef(before, after)[0, 1] > 0.9 and (before != after).any()
 
 
 def test_without_pytorch_train_says_what_to_install(monkeypatch):

@@ -1,0 +1,75 @@
+"""An endless stream of training batches."""
+
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from ..arrays import Float64
+from ..parallel import each, thread_count, using_threads
+from .augment import Example, patch_shape, random_crop
+from .layers import INPUT_CHANNELS
+from .regions import RegionPlan
+
+_BATCH_VOXELS = 120_000
+_GPU_BATCH_FACTOR = 4
+_MAX_WORKERS = 6
+"""As many as one GPU's steps can use."""
+
+Batch = tuple[int, torch.Tensor, torch.Tensor]
+"""The organ's index, the input channels, and the targets. Parts that are not drawn are zero."""
+
+
+def _chances(examples: Sequence[Example]) -> Float64:
+    """Give cases that have the parts drawn at least half of the crops."""
+    complete = np.array([example.has_parts for example in examples])
+    boost = max(1.0, (~complete).sum() / max(1, complete.sum()))
+    weights = np.where(complete, boost, 1.0)
+    return weights / weights.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Batches(Dataset[Batch]):
+    """Each step's crops depend on the seed and the step alone. Organs take turns."""
+
+    examples: Sequence[Sequence[Example]]
+    plans: Sequence[RegionPlan]
+    modality: str
+    seed: int
+    dtype: torch.dtype
+    on_gpu: bool
+
+    def __getitem__(self, step: int) -> Batch:
+        taught = [organ for organ, drawn in enumerate(self.examples) if drawn]
+        organ, rng = taught[step % len(taught)], np.random.default_rng([self.seed, step])
+        plan, pool = self.plans[organ], self.examples[organ]
+        shape, outputs = patch_shape(plan), 1 + max(len(example.swellings) for example in pool)
+        size = int(np.clip(_BATCH_VOXELS / np.prod(shape), 2, 4))
+        size *= _GPU_BATCH_FACTOR if self.on_gpu else 1
+        picks = zip(rng.choice(len(pool), size, p=_chances(pool)), rng.spawn(size), strict=True)
+        crops = each(lambda pick: random_crop(pool[pick[0]], plan, self.modality, pick[1]), picks)
+        inputs = torch.empty((size, *shape, INPUT_CHANNELS), dtype=self.dtype)
+        targets = torch.zeros((size, outputs, *shape), dtype=self.dtype)
+        for index, (channels, drawn) in enumerate(crops):
+            inputs[index] = torch.from_numpy(channels)
+            targets[index, : len(drawn)] = torch.from_numpy(drawn)
+        return organ, inputs, targets
+
+    def from_step(self, first: int) -> Iterator[Batch]:
+        """Return the batches in order. A GPU is fed by processes, which run ahead of it."""
+        # Elsewhere than on Linux, each worker would start by running the user's script again.
+        forks = self.on_gpu and sys.platform == "linux"
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=itertools.count(first),
+            num_workers=min(thread_count() - 1, _MAX_WORKERS) * forks,
+            pin_memory=self.on_gpu,
+        )
+        # Workers keep the thread count that they start with.
+        with using_threads(1):
+            return iter(loader)
