@@ -1,12 +1,17 @@
 """Accuracy of each method on scans that no stage was trained on."""
 
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import MultiOrganSegLib as mos
 from MultiOrganSegLib.evaluation.experiments import score_cases
+from MultiOrganSegLib.evaluation.metrics import compare
 from MultiOrganSegLib.evaluation.scoring import Row
 from MultiOrganSegLib.evaluation.summary import summary_text
 from MultiOrganSegLib.imaging.masks import dice, placed
@@ -14,9 +19,11 @@ from MultiOrganSegLib.imaging.volume import view_of
 from MultiOrganSegLib.landmarks.detection import detect
 from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.pipeline.organs import locate
+from MultiOrganSegLib.refinement import parts
 from MultiOrganSegLib.shapes.correspondence import Template
 
-from .splits import ABDOMEN, HEADNECK, PROSTATE, Study, Trial, run_chosen
+from .splits import ABDOMEN, DATA, HEADNECK, PROSTATE, Study, Trial, run_chosen
+from .warped_ct import write_warped_cts
 
 
 def scored(study: Study, trials: Iterable[Trial], method: str) -> list[Row]:
@@ -38,6 +45,35 @@ def prostate() -> None:
     _show(PROSTATE, PROSTATE.trials())
 
 
+def readers() -> None:
+    """The second reader and the model, each against the first, on the scans that both drew."""
+    names, scores = ("prostate", "central_gland", "peripheral_zone"), {"reader": [], "model": []}
+    for model, tests in PROSTATE.trials():
+        for index in tests:
+            entry, first = PROSTATE.cohort.entries[index], PROSTATE.cohort.surveys[index].masks
+            path = DATA / "prostate_zones/labels_reader2" / entry.label.name
+            if not path.exists():
+                continue
+            scan = entry.read_scan()
+            second = mos.read_reference(path, scan.image, model.anatomy)
+            for who, masks in zip(scores, (second, mos.segment(scan, model).masks), strict=True):
+                scores[who].append([compare(masks[name], first[name]).dice for name in names])
+    for who, dices in scores.items():
+        print(f"{who}, {len(dices)} scans:", *map("{} {:.3f}".format, names, np.mean(dices, 0)))
+
+
+def ingredients() -> None:
+    """The cross-validation with each network alone, and without the parts' brightness."""
+    trials = PROSTATE.trials()
+    for index in range(PROSTATE.networks):
+        print(f"Network {index} alone:")
+        alone = [(replace(m, networks=m.networks[index : index + 1]), tests) for m, tests in trials]
+        _show(PROSTATE, alone, ["full"])
+    print("Without brightness:")
+    with mock.patch.object(parts, "_BRIGHTNESS_WEIGHT", 0):
+        _show(PROSTATE, trials, ["full"])
+
+
 def new_site() -> None:
     _show(PROSTATE, [PROSTATE.without_site("BIDMC")])
 
@@ -54,6 +90,14 @@ def abdomen() -> None:
 
 def headneck() -> None:
     _show(HEADNECK, HEADNECK.trials())
+
+
+def dozen_organs() -> None:
+    """Default training on 20 warped copies of one CT. The accuracy is a phantom's."""
+    with tempfile.TemporaryDirectory() as folder:
+        data, began = write_warped_cts(Path(folder), 20), time.perf_counter()
+        print(mos.describe(mos.train(data)))
+        print(f"{(time.perf_counter() - began) / 60:.1f} minutes")
 
 
 def _slabs(trials: Sequence[Trial], method: str) -> None:
@@ -122,4 +166,6 @@ def context() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen(__doc__, prostate, new_site, abdomen, headneck, context)
+    run_chosen(
+        __doc__, prostate, readers, ingredients, new_site, abdomen, headneck, dozen_organs, context
+    )

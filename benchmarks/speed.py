@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -162,24 +163,21 @@ def peer() -> None:
 
 
 def kernels() -> None:
-    """The convolution on one core, on the prostate network's main layers."""
-    rng = np.random.default_rng(0)
+    """The prostate network's main layers on one core, counted as plain convolutions."""
+    network, rng = mos.load_model().networks[0], np.random.default_rng(0)
+    shapes = {1: [20, 88, 100], 3: [20, 44, 50], 5: [20, 22, 25], 7: [10, 11, 13]}
     for build in usable_builds():
-        kernel, rates = load_kernel(inference.__package__, "_convolve", build), []
-        for channels, depth, shape in (
-            (16, 1, [20, 88, 100]),
-            (32, 3, [20, 44, 50]),
-            (48, 3, [20, 22, 25]),
-            (80, 3, [10, 11, 13]),
-        ):
-            source, target = (inference.bordered(shape, channels) for _ in range(2))
+        inference._kernel, rates = load_kernel(inference.__package__, "_convolve", build), []
+        for index, shape in shapes.items():
+            runner, weights = inference.Runner(), network.weights[index]
+            source = inference.bordered(shape, weights.shape[-1])
             source[:] = rng.random(source.shape)
-            weights = rng.random((channels // 16, depth, 3, 3 * channels, 16), np.float32)
-            ones, count = np.ones(channels, np.float32), int(np.prod(shape))
-            arguments = source, weights, ones, ones, 0, (1, 1, 1), target, 0, count
-            seconds = timed(lambda k=kernel, a=arguments: k.convolve(*a), 9)
-            rates.append(f"{channels} channels {2 * weights.size * count / seconds / 1e9:.0f}")
+            work = partial(runner.convolved, network, index, source, 0)
+            seconds = timed(lambda r=runner, w=work: r.recycle(w()), 9)
+            rate = 2 * weights.size * np.prod(shape) / seconds / 1e9
+            rates.append(f"{len(weights)} channels {rate:.0f}")
         print(f"{build}, GFLOP/s:", ", ".join(rates))
+    inference._kernel = load_kernel(inference.__package__, "_convolve")
 
 
 def cohort() -> None:

@@ -8,17 +8,22 @@ import numpy as np
 from ..arrays import Float32
 from ..native import load_kernel
 from ..parallel import in_ranges
+from . import winograd
 from .layers import Network, enlargements
 
 _kernel = load_kernel(__package__, "_convolve")
 
 
-def bordered(shape: list[int], channels: int) -> Float32:
-    """Return an array with a border of zeros, aligned so that no vector spans cache lines."""
-    full = (*(length + 2 for length in shape), channels)
-    size = int(np.prod(full))
+def _aligned(size: int) -> Float32:
+    """Return an empty array in which no vector spans cache lines."""
     memory = np.empty(size + 16, np.float32)
-    array = memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(full)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size]
+
+
+def bordered(shape: list[int], channels: int) -> Float32:
+    """Return an array with a border of zeros."""
+    full = (*(length + 2 for length in shape), channels)
+    array = _aligned(int(np.prod(full))).reshape(full)
     for axis in range(3):
         np.moveaxis(array, axis, 0)[:: full[axis] - 1] = 0
     return array
@@ -29,13 +34,49 @@ class Runner:
 
     def __init__(self) -> None:
         self._spare: dict[tuple[int, ...], list[Float32]] = defaultdict(list)
+        self._scratch = _aligned(0)
 
     def _take(self, shape: list[int], channels: int) -> Float32:
         spare = self._spare[(*(length + 2 for length in shape), channels)]
         return spare.pop() if spare else bordered(shape, channels)
 
-    def _give(self, array: Float32) -> None:
+    def recycle(self, array: Float32) -> None:
+        """Take back a layer's result that is no longer needed."""
         self._spare[array.shape].append(array)
+
+    def _spread(self, values: Float32) -> Float32:
+        """Return a layer's input as Winograd's method takes it."""
+        depth, height, width, channels = values.shape
+        shape = (depth, height, winograd.PRODUCTS, -(-(width - 2) // winograd.GROUP), channels)
+        size = int(np.prod(shape))
+        if len(self._scratch) < size:
+            self._scratch = _aligned(size)
+        spread = self._scratch[:size].reshape(shape)
+        in_ranges(
+            partial(_kernel.to_products, values, winograd.FROM_INPUTS, spread), depth * height
+        )
+        return spread
+
+    def convolved(self, network: Network, index: int, values: Float32, organ: int) -> Float32:
+        """Return one layer's result. It and the values have a border of zeros."""
+        layer, weights = network.layers[index], network.kernel_weights[index]
+        strided = zip(values.shape, layer.stride, strict=False)
+        depth, height, width = shape = [-(-(length - 2) // step) for length, step in strided]
+        target = self._take(shape, layer.channels)
+        linear = layer.skip is not None or index == len(network.layers) - 1
+        ending = (
+            network.scales[index][organ],
+            network.biases[index][organ],
+            -np.inf if linear else 0,
+        )
+        if network.uses_winograd(index):
+            spread = self._spread(values)
+            width = spread.shape[3]
+            work = partial(_kernel.convolve_products, spread, weights, winograd.TO_OUTPUTS, *ending)
+        else:
+            work = partial(_kernel.convolve, values, weights, *ending, layer.stride)
+        in_ranges(partial(work, target), depth * height * width)
+        return target
 
     def logits(self, network: Network, channels: Float32, organ: int, outputs: int) -> Float32:
         """Take (z, y, x, channels), and return the first outputs in the same layout."""
@@ -45,29 +86,15 @@ class Runner:
         kept: dict[int, Float32] = {}
         factors = enlargements(network.layers)
         for index, layer in enumerate(network.layers):
-            strided = zip(values.shape, layer.stride, strict=False)
-            shape = [-(-(length - 2) // step) for length, step in strided]
-            target = self._take(shape, layer.channels)
-            linear = layer.skip is not None or index == len(network.layers) - 1
-            convolve = partial(
-                _kernel.convolve,
-                values,
-                network.blocked_weights[index],
-                network.scales[index][organ],
-                network.biases[index][organ],
-                -np.inf if linear else 0.0,
-                layer.stride,
-                target,
-            )
-            in_ranges(convolve, int(np.prod(shape)))
+            target = self.convolved(network, index, values, organ)
             if index - 1 not in kept:
-                self._give(values)
+                self.recycle(values)
             values = target
             if layer.skip is not None:
                 values = kept.pop(layer.skip)
                 _kernel.add_enlarged(target, factors[index], values)
-                self._give(target)
+                self.recycle(target)
             if index in skipped:
                 kept[index] = values
-        self._give(values)
+        self.recycle(values)
         return values[1:-1, 1:-1, 1:-1, :outputs].copy()

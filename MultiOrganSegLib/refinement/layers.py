@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Float16, Float32, Float64, require_shape, require_within
 from ..errors import require
+from .winograd import FROM_KERNEL
 
 INPUT_CHANNELS = 4
 """The image, the organ's rough shape, its known mask, and the field of view."""
@@ -18,6 +19,7 @@ MAX_CHANNELS = 256
 MAX_NETWORKS = 8
 
 _SAME = (1, 1, 1)
+_WINOGRAD_FROM = 96
 
 
 @dataclass(frozen=True)
@@ -103,15 +105,24 @@ class Network:
                 require_within(name, table[index], -1e6, 1e6)
             inputs = layer.channels
 
+    def uses_winograd(self, index: int) -> bool:
+        """Tell whether a layer does enough with each input to repay transforming it."""
+        layer = self.layers[index]
+        plain = index > 0 and layer.kernel[2] == 3 and layer.stride == _SAME
+        return plain and layer.channels * layer.kernel[0] * layer.kernel[1] >= _WINOGRAD_FROM
+
     @cached_property
-    def blocked_weights(self) -> list[Float32]:
-        """Weights in the kernel's order: (block, z, y, x and input channel, channel in block)."""
-        return [
-            np.ascontiguousarray(
-                np.moveaxis(
-                    w.reshape(len(w) // CHANNEL_BLOCK, CHANNEL_BLOCK, *w.shape[1:3], -1), 1, -1
-                ),
-                np.float32,
+    def kernel_weights(self) -> list[Float32]:
+        """Each layer's weights, in the order in which its Cython kernel reads them."""
+        arranged = []
+        for index, weights in enumerate(self.weights):
+            blocks = weights.reshape(-1, CHANNEL_BLOCK, *weights.shape[1:])
+            # Block, z, y, x and input channel, channel in block.
+            blocks = np.ascontiguousarray(np.moveaxis(blocks, 1, -1), np.float32)
+            if self.uses_winograd(index):
+                products = np.moveaxis(FROM_KERNEL @ blocks.reshape(*blocks.shape[:4], -1), 3, 1)
+                blocks = np.ascontiguousarray(products)
+            arranged.append(
+                blocks.reshape(*blocks.shape[: 3 + self.uses_winograd(index)], -1, CHANNEL_BLOCK)
             )
-            for w in self.weights
-        ]
+        return arranged
