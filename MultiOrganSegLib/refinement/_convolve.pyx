@@ -71,7 +71,8 @@ def convolve(
     """Fill the target's inner voxels numbered first to stop with max(convolution, floor).
 
     Source and target are (z, y, x, channels) with a border of one voxel, which is zero in
-    the source. The caller guarantees that channels, weights and strided sizes agree.
+    the source. Weights are (block, z, y, x and input channel, channel in block). The caller
+    guarantees that channels, weights and strided sizes agree.
     """
     cdef Py_ssize_t channels = source.shape[3], width = target.shape[2] - 2
     cdef Py_ssize_t height = target.shape[1] - 2

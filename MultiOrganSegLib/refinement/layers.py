@@ -111,18 +111,18 @@ class Network:
         plain = index > 0 and layer.kernel[2] == 3 and layer.stride == _SAME
         return plain and layer.channels * layer.kernel[0] * layer.kernel[1] >= _WINOGRAD_FROM
 
+    def _arranged(self, index: int) -> Float32:
+        weights = self.weights[index]
+        channels, depth, height, width, inputs = weights.shape
+        blocks = weights.reshape(channels // CHANNEL_BLOCK, CHANNEL_BLOCK, depth, height, -1)
+        plain = np.ascontiguousarray(np.moveaxis(blocks, 1, -1), np.float32)
+        if not self.uses_winograd(index):
+            return plain
+        products = FROM_KERNEL @ plain.reshape(len(plain), depth, height, width, -1)
+        products = products.reshape(*products.shape[:-1], inputs, CHANNEL_BLOCK)
+        return np.ascontiguousarray(np.moveaxis(products, 3, 1))
+
     @cached_property
     def kernel_weights(self) -> list[Float32]:
         """Each layer's weights, in the order in which its Cython kernel reads them."""
-        arranged = []
-        for index, weights in enumerate(self.weights):
-            blocks = weights.reshape(-1, CHANNEL_BLOCK, *weights.shape[1:])
-            # Block, z, y, x and input channel, channel in block.
-            blocks = np.ascontiguousarray(np.moveaxis(blocks, 1, -1), np.float32)
-            if self.uses_winograd(index):
-                products = np.moveaxis(FROM_KERNEL @ blocks.reshape(*blocks.shape[:4], -1), 3, 1)
-                blocks = np.ascontiguousarray(products)
-            arranged.append(
-                blocks.reshape(*blocks.shape[: 3 + self.uses_winograd(index)], -1, CHANNEL_BLOCK)
-            )
-        return arranged
+        return [self._arranged(index) for index in range(len(self.layers))]
