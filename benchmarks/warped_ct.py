@@ -46,8 +46,8 @@ def _warped(scan: Volume, masks: list[Volume], rng: np.random.Generator) -> list
     points = regrid(Volume(points, knots), grid).array
     image = sample(scan.with_array(values), points) + rng.normal(0, 18, grid.shape)
     labels = np.zeros(grid.shape, np.uint8)
-    for label, mask in enumerate(masks, 1):
-        labels[sample(mask.padded(1), points) > 0.5] = label
+    for label, fill in enumerate(fills, 1):
+        labels[sample(scan.with_array(fill), points) > 0.5] = label
     return [Volume(image.astype(np.int16), grid), Volume(labels, grid)]
 
 

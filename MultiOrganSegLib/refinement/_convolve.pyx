@@ -116,16 +116,12 @@ def convolve(
 
 
 def to_products(
-    const float[:, :, :, ::1] source,
-    const float[:, ::1] matrix,
-    float[:, :, :, :, ::1] spread,
-    Py_ssize_t first,
-    Py_ssize_t stop,
+    const float[:, :, :, ::1] source, const float[:, ::1] matrix, float[:, :, :, :, ::1] spread
 ):
-    """Multiply each group's 6 inputs by a 6 x 6 matrix, in the rows numbered first to stop.
+    """Multiply each group's 6 inputs by a 6 x 6 matrix.
 
     Source is (z, y, x, channels) with its border; spread is (z, y, 6, groups, channels).
-    The caller guarantees that they agree, and that channels come in whole blocks.
+    The caller guarantees that spread has room, and that channels come in whole blocks.
     """
     cdef Py_ssize_t row, group, block, p, x, taps, channels = source.shape[3]
     cdef Py_ssize_t height = source.shape[1], groups = spread.shape[3]
@@ -134,7 +130,7 @@ def to_products(
     cdef vec sums[PRODUCTS]
     cdef vec value
     with nogil:
-        for row in range(first, stop):
+        for row in range(source.shape[0] * height):
             for group in range(groups):
                 inputs = &source[row // height, row % height, group * GROUP, 0]
                 outputs = &spread[row // height, row % height, 0, group, 0]
@@ -158,16 +154,15 @@ def convolve_products(
     const float[::1] bias,
     float floor,
     float[:, :, :, ::1] target,
-    Py_ssize_t first,
-    Py_ssize_t stop,
 ):
-    """As convolve with no stride, for the groups numbered first to stop, from to_products.
+    """As convolve with no stride, for the whole target, from the result of to_products.
 
     Weights are (block, product, z, y, input channel, channel in block). The 4 x 6 matrix
     takes a group's products to its voxels.
     """
     cdef Py_ssize_t groups = spread.shape[3], channels = spread.shape[4]
     cdef Py_ssize_t width = target.shape[2] - 2, height = target.shape[1] - 2
+    cdef Py_ssize_t first = 0, stop = (target.shape[0] - 2) * height * groups
     cdef Window window
     window.depth, window.height, window.run = weights.shape[2], weights.shape[3], channels
     window.row_step = groups * PRODUCTS * channels

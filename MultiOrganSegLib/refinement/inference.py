@@ -12,6 +12,7 @@ from . import winograd
 from .layers import Network, enlargements
 
 _kernel = load_kernel(__package__, "_convolve")
+_SLAB_VALUES = 500_000
 
 
 def _aligned(size: int) -> Float32:
@@ -29,12 +30,31 @@ def bordered(shape: list[int], channels: int) -> Float32:
     return array
 
 
+def _convolve_planes(
+    source: Float32,
+    weights: Float32,
+    ending: tuple[Float32, Float32, float],
+    target: Float32,
+    first: int,
+    stop: int,
+) -> None:
+    """Fill some of the target's inner planes by Winograd's method, a slab at a time."""
+    _, height, width, channels = source.shape
+    plane = (height, winograd.PRODUCTS, -(-(width - 2) // winograd.GROUP), channels)
+    size = int(np.prod(plane))
+    depth = min(max(2, _SLAB_VALUES // size), stop - first)
+    spread = _aligned((depth + 2) * size).reshape(-1, *plane)
+    for start in range(first, stop, depth):
+        slab = slice(start, min(start + depth, stop) + 2)
+        _kernel.to_products(source[slab], winograd.FROM_INPUTS, spread)
+        _kernel.convolve_products(spread, weights, winograd.TO_OUTPUTS, *ending, target[slab])
+
+
 class Runner:
     """Runs networks, using its arrays again: fresh ones cost a page fault for every 4 kB."""
 
     def __init__(self) -> None:
         self._spare: dict[tuple[int, ...], list[Float32]] = defaultdict(list)
-        self._scratch = _aligned(0)
 
     def _take(self, shape: list[int], channels: int) -> Float32:
         spare = self._spare[(*(length + 2 for length in shape), channels)]
@@ -44,38 +64,20 @@ class Runner:
         """Take back a layer's result that is no longer needed."""
         self._spare[array.shape].append(array)
 
-    def _spread(self, values: Float32) -> Float32:
-        """Return a layer's input as Winograd's method takes it."""
-        depth, height, width, channels = values.shape
-        shape = (depth, height, winograd.PRODUCTS, -(-(width - 2) // winograd.GROUP), channels)
-        size = int(np.prod(shape))
-        if len(self._scratch) < size:
-            self._scratch = _aligned(size)
-        spread = self._scratch[:size].reshape(shape)
-        in_ranges(
-            partial(_kernel.to_products, values, winograd.FROM_INPUTS, spread), depth * height
-        )
-        return spread
-
     def convolved(self, network: Network, index: int, values: Float32, organ: int) -> Float32:
         """Return one layer's result. It and the values have a border of zeros."""
         layer, weights = network.layers[index], network.kernel_weights[index]
         strided = zip(values.shape, layer.stride, strict=False)
-        depth, height, width = shape = [-(-(length - 2) // step) for length, step in strided]
+        shape = [-(-(length - 2) // step) for length, step in strided]
         target = self._take(shape, layer.channels)
         linear = layer.skip is not None or index == len(network.layers) - 1
-        ending = (
-            network.scales[index][organ],
-            network.biases[index][organ],
-            -np.inf if linear else 0,
-        )
+        floor = -np.inf if linear else 0.0
+        ending = network.scales[index][organ], network.biases[index][organ], floor
         if network.uses_winograd(index):
-            spread = self._spread(values)
-            width = spread.shape[3]
-            work = partial(_kernel.convolve_products, spread, weights, winograd.TO_OUTPUTS, *ending)
+            in_ranges(partial(_convolve_planes, values, weights, ending, target), shape[0])
         else:
-            work = partial(_kernel.convolve, values, weights, *ending, layer.stride)
-        in_ranges(partial(work, target), depth * height * width)
+            work = partial(_kernel.convolve, values, weights, *ending, layer.stride, target)
+            in_ranges(work, int(np.prod(shape)))
         return target
 
     def logits(self, network: Network, channels: Float32, organ: int, outputs: int) -> Float32:

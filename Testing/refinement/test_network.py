@@ -35,9 +35,10 @@ def test_winograd_matches_a_plain_convolution_at_every_width(build, monkeypatch,
     torch.manual_seed(0)
     network = TorchNetwork((Layer(32, (1, 1, 1)), Layer(96, kernel)), 1).exported()
     assert network.uses_winograd(1)
+    monkeypatch.setattr(inference, "_SLAB_VALUES", 1)
     weights = network.weights[1].astype(float)
     for width in range(1, 10):
-        values = inference.bordered([2, 3, width], 32)
+        values = inference.bordered([5, 3, width], 32)
         inner = values[1:-1, 1:-1, 1:-1]
         inner[:] = np.random.default_rng(width).uniform(-1, 1, inner.shape)
         padded = np.pad(inner, [(size // 2,) * 2 for size in (*kernel, 1)])
