@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from multiprocessing import current_process
 
 import numpy as np
 import torch
@@ -17,8 +18,8 @@ from .regions import RegionPlan
 
 _BATCH_VOXELS = 120_000
 _GPU_BATCH_FACTOR = 4
-_MAX_WORKERS = 6
-"""As many as one GPU's steps can use."""
+_MAX_WORKERS = 4
+"""Enough for one GPU. With one batch ahead each, they fit a container's 64 MB of shared memory."""
 
 Batch = tuple[int, torch.Tensor, torch.Tensor]
 """The organ's index, the input channels, and the targets. Parts that are not drawn are zero."""
@@ -62,12 +63,15 @@ class Batches(Dataset[Batch]):
     def from_step(self, first: int) -> Iterator[Batch]:
         """Return the batches in order. A GPU is fed by processes, which run ahead of it."""
         # Elsewhere than on Linux, each worker would start by running the user's script again.
-        forks = self.on_gpu and sys.platform == "linux"
+        # A daemon, such as a Dask worker, may have no children.
+        forks = self.on_gpu and sys.platform == "linux" and not current_process().daemon
+        workers = min(thread_count() - 1, _MAX_WORKERS) * forks
         loader = DataLoader(
             self,
             batch_size=None,
             sampler=itertools.count(first),
-            num_workers=min(thread_count() - 1, _MAX_WORKERS) * forks,
+            num_workers=workers,
+            prefetch_factor=1 if workers else None,
             pin_memory=self.on_gpu,
         )
         # Workers keep the thread count that they start with.

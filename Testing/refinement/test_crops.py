@@ -1,3 +1,4 @@
+import multiprocessing
 import sys
 from dataclasses import replace
 
@@ -69,7 +70,9 @@ def test_a_batch_leaves_undrawn_parts_empty_and_skips_undrawn_organs(case):
 
 @pytest.mark.skipif(sys.platform != "linux" or available_cores() < 2, reason="needs forked workers")
 @pytest.mark.filterwarnings("ignore:.*pin_memory", "ignore:.*fork")
-def test_worker_processes_give_the_same_batches_from_any_step(case):
+@pytest.mark.parametrize("daemon", [False, True])
+def test_worker_processes_give_the_same_batches_from_any_step(case, monkeypatch, daemon):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", daemon)
     batches = batches_of(case, on_gpu=True)
     with using_threads(2):
         stream = batches.from_step(7)
