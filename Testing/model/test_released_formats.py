@@ -4,12 +4,15 @@ Each versionN.mosm was trained on five phantoms, and saved, by the last release 
 Never make one again: it stands for the files that users have.
 """
 
+import json
+import zipfile
 from pathlib import Path
 
 import pytest
 
 import MultiOrganSegLib as mos
 from MultiOrganSegLib.model.storage import FORMAT_VERSION
+from Testing.fuzzing import rezipped
 from Testing.helpers import array, overlap
 from Testing.phantoms import PELVIS_CT, phantom
 
@@ -26,3 +29,11 @@ def test_a_model_of_every_earlier_format_opens_whole_and_segments(version, metho
     scan, truth = phantom(TWO_PARTS, 50)
     labels = array(mos.segment(scan, model, method=method).labels)
     assert overlap(labels == 1, array(truth) == 1) > 0.8
+
+
+def test_a_version_1_model_without_a_network_opens(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("version1.mosm")) as archive:
+        manifest, arrays = json.loads(archive.read("manifest.json")), archive.read("arrays.bin")
+    manifest["model"]["network"] = None
+    rezipped(tmp_path / "m.mosm", json.dumps(manifest), arrays)
+    assert mos.load_model(tmp_path / "m.mosm").networks == ()
