@@ -32,9 +32,9 @@ ORGANS = [
 ]
 
 
-def _warped(scan: Volume, masks: list[Volume], rng: np.random.Generator) -> list[Volume]:
+def _warped(scan: Volume, fills: list[np.ndarray], rng: np.random.Generator) -> list[Volume]:
     """Return an image and its labels at a clinical spacing, with new shapes and contrasts."""
-    values, fills = scan.array.astype(np.float32), [occupancy(m, scan.grid).array for m in masks]
+    values = scan.array.astype(np.float32)
     for fill in fills:
         values += fill * rng.normal(0, 20)
     low = scan.grid.low + np.array([rng.uniform(0, 80), 0, 0])
@@ -54,8 +54,10 @@ def _warped(scan: Volume, masks: list[Volume], rng: np.random.Generator) -> list
 def write_warped_cts(folder: Path, count: int) -> Path:
     cohort = read_cohort(DATA / "example_ct")
     image, masks = cohort.entries[0].read_scan().image, cohort.surveys[0].masks
+    scan = view_of(image)
+    fills = [occupancy(masks[name], scan.grid).array for name in ORGANS]
     for index in range(count):
-        copies = _warped(view_of(image), [masks[n] for n in ORGANS], np.random.default_rng(index))
+        copies = _warped(scan, fills, np.random.default_rng(index))
         for part, volume in zip(("images", "labels"), copies, strict=True):
             (folder / part).mkdir(parents=True, exist_ok=True)
             sitk.WriteImage(volume.to_image(), folder / part / f"case{index}.nii.gz")

@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from multiprocessing import current_process
 
 import numpy as np
@@ -44,9 +45,13 @@ class Batches(Dataset[Batch]):
     dtype: torch.dtype
     on_gpu: bool
 
+    @cached_property
+    def organs(self) -> list[int]:
+        """Those that are drawn in some case."""
+        return [organ for organ, drawn in enumerate(self.examples) if drawn]
+
     def __getitem__(self, step: int) -> Batch:
-        taught = [organ for organ, drawn in enumerate(self.examples) if drawn]
-        organ, rng = taught[step % len(taught)], np.random.default_rng([self.seed, step])
+        organ, rng = self.organs[step % len(self.organs)], np.random.default_rng([self.seed, step])
         plan, pool = self.plans[organ], self.examples[organ]
         shape, outputs = patch_shape(plan), 1 + max(len(example.swellings) for example in pool)
         size = int(np.clip(_BATCH_VOXELS / np.prod(shape), 2, 4))

@@ -124,7 +124,7 @@ def train_network(
         [make_example(case, family, plan) for case in cases if family[0] in case.masks]
         for family, plan in zip(families, plans, strict=True)
     ]
-    taught, dtype = sum(map(bool, examples)), _quickest_type(device)
+    dtype = _quickest_type(device)
     batches = Batches(examples, plans, modality, schedule.seed, dtype, device == "cuda")
     stream = batches.from_step(step)
 
@@ -142,7 +142,8 @@ def train_network(
         organ, *arrays = next(stream)
         inputs, targets = (array.to(device, non_blocking=True) for array in arrays)
         # In a short run the statistics must keep up with weights that are still moving fast.
-        momentum = max(0.03, 8 / (step / taught + 8)) * (start is None and done < _FREEZE_AT)
+        turns = step / len(batches.organs)
+        momentum = max(0.03, 8 / (turns + 8)) * (start is None and done < _FREEZE_AT)
         _backpropagate(module, organ, inputs, targets, momentum)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = _learning_rate(done, start is not None)
