@@ -52,6 +52,18 @@ def pelvis_model(pelvis_folder):
     return mos.train(pelvis_folder, mos.Settings(minutes=0.8, method="mla"))
 
 
+@pytest.fixture(scope="session")
+def encoder_file(tmp_path_factory):
+    """A ResNet-18 with random weights, as far as its third stage."""
+    from safetensors.torch import save_file
+
+    from Testing.resnet import random_resnet
+
+    path = tmp_path_factory.mktemp("encoder") / "model.safetensors"
+    save_file(random_resnet().state_dict(), path)
+    return path
+
+
 @pytest.fixture
 def command(capsys):
     """Run the command line in this process; return its status, output and error text."""

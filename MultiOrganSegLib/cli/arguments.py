@@ -52,6 +52,11 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="train this many within the budget, and average them (default 1)",
     )
+    add(
+        "--encoder",
+        metavar="FILE",
+        help="a ResNet-18's .safetensors: also train a slice network that starts from it",
+    )
     add("--seed", type=int, default=0, metavar="N")
     add("--from", dest="start", metavar="MODEL", help="fine-tune this model's networks")
     _add_method_and_threads(parser)

@@ -106,7 +106,7 @@ def segment(arguments: Namespace) -> None:
 
 
 def _settings(arguments: Namespace, **more: Any) -> Any:
-    shared = ("minutes", "networks", "method", "seed", "threads")
+    shared = ("minutes", "networks", "encoder", "method", "seed", "threads")
     return mos.Settings(
         start=mos.load_model(arguments.start) if arguments.start else None,
         **{key: getattr(arguments, key) for key in shared},

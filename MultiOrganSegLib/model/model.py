@@ -58,6 +58,7 @@ class Model:
         counts = {len(organs), len(self.regions), len(self.shapes), len(self.appearances)}
         require(len(counts) == 1, "the stages disagree on the number of organs")
         require(len(self.networks) <= MAX_NETWORKS, f"it has over {MAX_NETWORKS} networks")
+        require(not self.networks or not self.networks[0].sliced, "its first network is not 3D")
         require_shape("usual_evidence", self.usual_evidence, len(organs), 3)
         require_within("usual_evidence", self.usual_evidence, 1e-3, 1)
         for organ, shape, appearance in zip(organs, self.shapes, self.appearances, strict=True):

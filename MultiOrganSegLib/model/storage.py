@@ -13,7 +13,7 @@ from ..resources import DEFAULT_MODEL, shipped_models
 from .codec import Decoder, encode
 from .model import Model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LIMITS = {"manifest.json": 16 << 20, "arrays.bin": 512 << 20}
 
 
@@ -58,6 +58,12 @@ def _migrated(manifest: Any) -> Any:
     if manifest["version"] < 2:
         network = stored.pop("network")
         stored["networks"] = [] if network is None else [network]
+    if manifest["version"] < 3:
+        for network in stored["networks"]:
+            network["sliced"] = False
+            for layer in network["layers"]:
+                rectified = layer["skip"] is None and layer is not network["layers"][-1]
+                layer |= {"source": None, "rectified": rectified, "pooled": False}
     return stored
 
 

@@ -7,7 +7,6 @@ from ..imaging.masks import dice, occupancy
 from ..imaging.resample import regrid
 from ..imaging.volume import Grid, Volume
 from ..landmarks.boosting import sigmoid
-from ..refinement.parts import shares
 from .organs import OrganFit
 
 LOW_CONFIDENCE = 0.75
@@ -19,7 +18,8 @@ def _chances(logits: Array, known: Array | None) -> list[Array]:
     organ = sigmoid(logits[0]) if known is None else known
     if len(logits) == 1:
         return [organ]
-    return [organ, *(organ * shares(logits[1:]))]
+    odds = np.exp(logits[1:] - logits[1:].max(axis=0))
+    return [organ, *(organ * odds / odds.sum(axis=0))]
 
 
 def _fit_chances(fit: OrganFit) -> tuple[list[Array], list[list[Array]]]:

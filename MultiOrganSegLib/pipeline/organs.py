@@ -13,7 +13,6 @@ from ..imaging.resample import smoothed
 from ..imaging.volume import Grid, Volume
 from ..lazy import lazy
 from ..model.model import Model
-from ..refinement.parts import part_logits
 from ..refinement.refine import Refined, Task, refine
 from ..shapes.locating import Located, find_landmarks, locate_organs
 from ..shapes.mesh import rasterise
@@ -130,12 +129,8 @@ class OrganFit:
             model.preparation.modality == "MR",
         )
         refined = refine(task, self.image, self.rough_mask, self.known.get(self.name))
-        organ = refined.mean(0)
-        if len(self.family) == 1:
-            return Fields(organ, [], refined)
-        usual_shares = model.appearances[self.index].part_shares
-        parts = part_logits(refined, self.image, task.plan.diameter_mm, usual_shares)
-        return Fields(organ, list(map(organ.with_array, parts)), refined)
+        parts = refined.parts(model.appearances[self.index].part_shares)
+        return Fields(refined.mean(0), parts, refined)
 
     @lazy
     def fields(self) -> Fields:

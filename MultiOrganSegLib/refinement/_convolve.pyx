@@ -202,9 +202,12 @@ def convolve_products(
 
 
 def add_enlarged(
-    const float[:, :, :, ::1] source, (int, int, int) factor, float[:, :, :, ::1] target
+    const float[:, :, :, ::1] source,
+    (int, int, int) factor,
+    float floor,
+    float[:, :, :, ::1] target,
 ):
-    """Add to each inner voxel of the target the source voxel that covers it."""
+    """Add to each inner voxel of the target the source voxel that covers it, down to a floor."""
     cdef Py_ssize_t z, y, x, c, channels = target.shape[3]
     cdef int z_shift = factor[0] - 1, y_shift = factor[1] - 1, x_shift = factor[2] - 1
     cdef const float* coarse
@@ -216,4 +219,23 @@ def add_enlarged(
                     coarse = &source[(z >> z_shift) + 1, (y >> y_shift) + 1, (x >> x_shift) + 1, 0]
                     fine = &target[z + 1, y + 1, x + 1, 0]
                     for c in range(channels):
-                        fine[c] += coarse[c]
+                        fine[c] = max(fine[c] + coarse[c], floor)
+
+
+def pool(const float[:, :, :, ::1] source, float[:, :, :, ::1] target):
+    """Fill the target's inner voxels with the maximum of 3 x 3 at every second row and column.
+
+    The caller guarantees that the target is half the source, rounded up, in whole blocks.
+    """
+    cdef Py_ssize_t z, y, x, c, row, column
+    cdef vec most
+    with nogil:
+        for z in range(1, target.shape[0] - 1):
+            for y in range(target.shape[1] - 2):
+                for x in range(target.shape[2] - 2):
+                    for c in range(target.shape[3] // LANES):
+                        most = vec_splat(0)
+                        for row in range(2 * y, 2 * y + 3):
+                            for column in range(2 * x, 2 * x + 3):
+                                most = vec_max(most, vec_load(&source[z, row, column, c * LANES]))
+                        vec_store(&target[z, y + 1, x + 1, c * LANES], most)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..arrays import Array, Float32
+from ..arrays import Array, Bool, Float32
 from ..cases import Case
 from ..imaging.degrade import degraded
 from ..imaging.masks import occupancy, sphere_diameter, volume_mm3
@@ -81,8 +81,30 @@ def _knots(grid: Grid, diameter: float) -> Grid:
     return knots.padded((knots.spacing > grid.spacing).astype(int))
 
 
+def random_warp(
+    example: Example, grid: Grid, centre: Array, whole: Bool, rng: np.random.Generator
+) -> Volume:
+    """Return the point of the scan that each knot of a crop shows. Whole axes are not bent."""
+    angles, shear = rng.normal(0, [0.13, 0.06, 0.13]), rng.normal(0, 0.1)
+    angles[1:] *= not whole[0]
+    if whole[1:].all():
+        angles[0] = shear = 0
+    matrix = Rotation.from_rotvec(angles).as_matrix()
+    matrix[1, 0] += shear
+    knots = _knots(grid, example.diameter_mm)
+    points = (knots.points().reshape(-1, 3) @ matrix.T + centre).reshape(*knots.shape, 3)
+    bend = 0.035 * example.diameter_mm * rng.uniform(0, 1.5) * ~whole
+    points += bend * smooth_noise(knots, example.diameter_mm, rng, 3)
+    if example.has_parts and rng.random() < 0.6:
+        # One part grows at the others' cost, as a transition zone does with age.
+        swelling = example.swellings[rng.integers(len(example.swellings))]
+        moves = np.stack([sample(axis, points) for axis in swelling], axis=-1)
+        points += moves * rng.uniform(-_MOST_SWELLING, _MOST_SWELLING) * ~whole
+    return Volume(points.astype(np.float32), knots)
+
+
 def _crop_warp(example: Example, plan: RegionPlan, rng: np.random.Generator) -> tuple[Grid, Volume]:
-    """Return a crop's grid, and the point of the scan that each of its knots shows."""
+    """Return a crop's grid, and its warp."""
     shape, scan = np.array(patch_shape(plan)), example.scan
     spacing = plan.spacing(plan.size_ratio(example.diameter_mm))
     spacing = spacing * np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.06, 3))
@@ -91,9 +113,7 @@ def _crop_warp(example: Example, plan: RegionPlan, rng: np.random.Generator) -> 
     )
     centre = (example.box.low + example.box.high) / 2 + spare * rng.uniform(-0.5, 0.5, 3)
     centre += rng.normal(0, 0.07 * example.diameter_mm, 3)
-    angles = rng.normal(0, [0.13, 0.06, 0.13])
-    bend = np.full(3, 0.035 * example.diameter_mm * rng.uniform(0, 1.5))
-    shear = rng.normal(0, 0.1)
+
     # Inference keeps a scan's own voxels where it can, and interpolating would blur them. So
     # most crops keep its slices whole, and some its pixels too.
     choice = rng.random()
@@ -102,22 +122,8 @@ def _crop_warp(example: Example, plan: RegionPlan, rng: np.random.Generator) -> 
     whole &= native.spacing == scan.spacing
     spacing = np.where(whole, scan.spacing, spacing)
     centre = np.where(whole, scan.point_at(np.rint(scan.index_of(centre)) + 0.5), centre)
-    bend[whole] = 0
-    angles[1:] *= not whole[0]
-    if whole[1:].all():
-        angles[0] = shear = 0
     grid = Grid(tuple(shape.tolist()), spacing, -(shape - 1) * spacing / 2)
-    matrix = Rotation.from_rotvec(angles).as_matrix()
-    matrix[1, 0] += shear
-    knots = _knots(grid, example.diameter_mm)
-    points = (knots.points().reshape(-1, 3) @ matrix.T + centre).reshape(*knots.shape, 3)
-    points += bend * smooth_noise(knots, example.diameter_mm, rng, 3)
-    if example.has_parts and rng.random() < 0.6:
-        # One part grows at the others' cost, as a transition zone does with age.
-        swelling = example.swellings[rng.integers(len(example.swellings))]
-        moves = np.stack([sample(axis, points) for axis in swelling], axis=-1)
-        points += moves * rng.uniform(-_MOST_SWELLING, _MOST_SWELLING) * ~whole
-    return grid, Volume(points.astype(np.float32), knots)
+    return grid, random_warp(example, grid, centre, whole, rng)
 
 
 def _rough_shape(example: Example, grid: Grid, warp: Volume, rng: np.random.Generator) -> Array:
@@ -132,7 +138,16 @@ def _rough_shape(example: Example, grid: Grid, warp: Volume, rng: np.random.Gene
     return regrid(warp.with_array(sample(example.guide, moved)), grid).array
 
 
-def _in_view(example: Example, points: Float32, rng: np.random.Generator) -> Array:
+def targets_at(example: Example, points: Float32) -> Float32:
+    """Return the occupancy of the organ, then of any drawn parts."""
+    targets = np.stack([sample(target, points) for target in example.targets])
+    if example.has_parts:
+        return np.concatenate([targets.sum(axis=0, keepdims=True), targets])
+    return targets
+
+
+def seen_points(example: Example, points: Float32, rng: np.random.Generator) -> Array:
+    """Tell which points are in the field of view, which is sometimes cut short."""
     low, high = example.scan.low, example.scan.high
     if rng.random() < 0.25:
         axis = rng.choice(3, p=[0.7, 0.15, 0.15])
@@ -162,11 +177,9 @@ def random_crop(
         points += (direction / np.linalg.norm(direction) * extent * rng.uniform(0.5, 1.2)).astype(
             np.float32
         )
-    targets = np.stack([sample(target, points) for target in example.targets])
-    if example.has_parts:
-        targets = np.concatenate([targets.sum(axis=0, keepdims=True), targets])
+    targets = targets_at(example, points)
     image = Volume(sample(example.image, points), grid)
     image = degraded(image, modality, example.diameter_mm, rng)
     known = targets[0] if example.has_parts and not misplaced and rng.random() < 0.35 else None
-    in_view = _in_view(example, points, rng)
+    in_view = seen_points(example, points, rng)
     return network_input(image.array, guide, known, in_view, modality == "MR"), targets

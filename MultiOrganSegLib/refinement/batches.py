@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from ..arrays import Float64
+from ..arrays import Float32, Float64
 from ..parallel import each, thread_count, using_threads
 from .augment import Example, patch_shape, random_crop
-from .layers import INPUT_CHANNELS
 from .regions import RegionPlan
+from .slice_augment import SLICES_SHAPE, random_slices
 
 _BATCH_VOXELS = 120_000
 _GPU_BATCH_FACTOR = 4
@@ -44,21 +44,30 @@ class Batches(Dataset[Batch]):
     seed: int
     dtype: torch.dtype
     on_gpu: bool
+    sliced: bool = False
 
     @cached_property
     def organs(self) -> list[int]:
         """Those that are drawn in some case."""
         return [organ for organ, drawn in enumerate(self.examples) if drawn]
 
+    def _crop(
+        self, example: Example, plan: RegionPlan, rng: np.random.Generator
+    ) -> tuple[Float32, Float32]:
+        if self.sliced:
+            return random_slices(example, self.modality, rng)
+        return random_crop(example, plan, self.modality, rng)
+
     def __getitem__(self, step: int) -> Batch:
         organ, rng = self.organs[step % len(self.organs)], np.random.default_rng([self.seed, step])
         plan, pool = self.plans[organ], self.examples[organ]
-        shape, outputs = patch_shape(plan), 1 + max(len(example.swellings) for example in pool)
+        shape = SLICES_SHAPE if self.sliced else patch_shape(plan)
+        outputs = 1 + max(len(example.swellings) for example in pool)
         size = int(np.clip(_BATCH_VOXELS / np.prod(shape), 2, 4))
         size *= _GPU_BATCH_FACTOR if self.on_gpu else 1
         picks = zip(rng.choice(len(pool), size, p=_chances(pool)), rng.spawn(size), strict=True)
-        crops = each(lambda pick: random_crop(pool[pick[0]], plan, self.modality, pick[1]), picks)
-        inputs = torch.empty((size, *shape, INPUT_CHANNELS), dtype=self.dtype)
+        crops = list(each(lambda pick: self._crop(pool[pick[0]], plan, pick[1]), picks))
+        inputs = torch.empty((size, *crops[0][0].shape), dtype=self.dtype)
         targets = torch.zeros((size, outputs, *shape), dtype=self.dtype)
         for index, (channels, drawn) in enumerate(crops):
             inputs[index] = torch.from_numpy(channels)

@@ -9,7 +9,7 @@ from ..arrays import Float32
 from ..native import load_kernel
 from ..parallel import in_ranges
 from . import winograd
-from .layers import Network, enlargements
+from .layers import INPUT, POOLING, Network, enlargements, sources
 
 _kernel = load_kernel(__package__, "_convolve")
 _SLAB_VALUES = 500_000
@@ -56,6 +56,10 @@ class Runner:
     def __init__(self) -> None:
         self._spare: dict[tuple[int, ...], list[Float32]] = defaultdict(list)
 
+    def _take_smaller(self, values: Float32, stride: tuple[int, ...], channels: int) -> Float32:
+        strided = zip(values.shape, stride, strict=False)
+        return self._take([-(-(length - 2) // step) for length, step in strided], channels)
+
     def _take(self, shape: list[int], channels: int) -> Float32:
         spare = self._spare[(*(length + 2 for length in shape), channels)]
         return spare.pop() if spare else bordered(shape, channels)
@@ -65,13 +69,11 @@ class Runner:
         self._spare[array.shape].append(array)
 
     def convolved(self, network: Network, index: int, values: Float32, organ: int) -> Float32:
-        """Return one layer's result. It and the values have a border of zeros."""
+        """Return one layer's convolution. It and the values have a border of zeros."""
         layer, weights = network.layers[index], network.kernel_weights[index]
-        strided = zip(values.shape, layer.stride, strict=False)
-        shape = [-(-(length - 2) // step) for length, step in strided]
-        target = self._take(shape, layer.channels)
-        linear = layer.skip is not None or index == len(network.layers) - 1
-        floor = -np.inf if linear else 0.0
+        target = self._take_smaller(values, layer.stride, layer.channels)
+        shape = [length - 2 for length in target.shape[:3]]
+        floor = 0.0 if layer.rectified and layer.skip is None else -np.inf
         ending = network.scales[index][organ], network.biases[index][organ], floor
         if network.uses_winograd(index):
             in_ranges(partial(_convolve_planes, values, weights, ending, target), shape[0])
@@ -84,19 +86,22 @@ class Runner:
         """Take (z, y, x, channels), and return the first outputs in the same layout."""
         values = self._take(list(channels.shape[:3]), channels.shape[3])
         values[1:-1, 1:-1, 1:-1] = channels
-        skipped = {layer.skip for layer in network.layers}
-        kept: dict[int, Float32] = {}
-        factors = enlargements(network.layers)
-        for index, layer in enumerate(network.layers):
-            target = self.convolved(network, index, values, organ)
-            if index - 1 not in kept:
-                self.recycle(values)
-            values = target
+        layers, held = network.layers, {INPUT: values}
+        read, factors = sources(layers), enlargements(layers)
+        for index, layer in enumerate(layers):
+            values = convolved = self.convolved(network, index, held[read[index]], organ)
             if layer.skip is not None:
-                values = kept.pop(layer.skip)
-                _kernel.add_enlarged(target, factors[index], values)
-                self.recycle(target)
-            if index in skipped:
-                kept[index] = values
+                values = held.pop(layer.skip)
+                floor = 0.0 if layer.rectified else -np.inf
+                _kernel.add_enlarged(convolved, factors[index], floor, values)
+            elif layer.pooled:
+                values = self._take_smaller(convolved, POOLING, layer.channels)
+                _kernel.pool(convolved, values)
+            if values is not convolved:
+                self.recycle(convolved)
+            needed = {*read[index + 1 :], *(later.skip for later in layers[index + 1 :])}
+            for spent in [earlier for earlier in held if earlier not in needed]:
+                self.recycle(held.pop(spent))
+            held[index] = values
         self.recycle(values)
         return values[1:-1, 1:-1, 1:-1, :outputs].copy()

@@ -1,12 +1,14 @@
 """Refines one organ's rough shape into probabilities, in a region that follows the organ."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Float32
+from ..arrays import Array, Bool, Float32
 from ..imaging.masks import (
     SMALLEST_PIECE,
+    bounding_box,
     dice,
     main_pieces,
     occupancy,
@@ -19,11 +21,16 @@ from ..imaging.volume import Grid, Volume
 from .inference import Runner
 from .layers import Network
 from .regions import GUIDE_BLUR, RegionPlan, network_input, region_grid
+from .slices import pixels_of, slice_grid, slice_input
 
 _MAX_PASSES = 4
 _COARSE_ZOOM, _COARSE_WEIGHT = 1.35, 0.35
 _SETTLED_DICE = 0.7
 _MAX_VOXELS = 1_500_000
+_RARITY_WEIGHT = 0.45
+
+View = tuple[Network, int, int]
+"""A network, the organ that it is run for, and the direction along x in which it looks."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +45,28 @@ class Task:
     outputs: int
     standardise: bool
 
-    def views(self, coarse: bool) -> list[tuple[Network, int, int]]:
-        """Return the network, organ and direction along x of each view.
+    @property
+    def sides(self) -> list[tuple[int, int]]:
+        """The organ and the direction along x, as scanned and in any mirror."""
+        return [(self.organ, 1)] + ([] if self.mirror_organ is None else [(self.mirror_organ, -1)])
+
+    def views(self, coarse: bool, known: bool) -> list[View]:
+        """Return the views of the 3D networks.
 
         Networks share out the plain and the mirrored view, so a second one costs no more time.
         On the coarse grid they change places.
         """
-        mirrored = [] if self.mirror_organ is None else [(self.mirror_organ, -1)]
-        sides = [(self.organ, 1), *mirrored]
+        networks, sides = [one for one in self.networks if not one.sliced], self.sides
+        # With the outline given, one view is enough beside a slice network's.
+        count = 1 if known and self.slice_views else max(len(sides), len(networks))
         return [
-            (self.networks[(view + coarse) % len(self.networks)], *sides[view % len(sides)])
-            for view in range(max(len(sides), len(self.networks)))
+            (networks[(view + coarse) % len(networks)], *sides[view % len(sides)])
+            for view in range(count)
         ]
+
+    @property
+    def slice_views(self) -> list[View]:
+        return [(network, *self.sides[-1]) for network in self.networks if network.sliced]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +78,29 @@ class Refined:
 
     def mean(self, output: int) -> Volume:
         return Volume(self.logits[:, output].mean(axis=0), self.grid)
+
+    def parts(self, usual_shares: Array) -> list[Volume]:
+        """Return the parts' logits."""
+        # Dice is best when a small part wins at a little short of even odds.
+        offsets = -_RARITY_WEIGHT * np.log(usual_shares, dtype=np.float32)
+        logits = self.logits[:, 1:].mean(axis=0) + offsets[:, None, None, None]
+        return [Volume(part, self.grid) for part in logits]
+
+
+def _in_view(grid: Grid, scan: Grid) -> Bool:
+    seen = np.zeros(grid.shape, bool)
+    seen[grid.box_within(scan.low, scan.high)] = True
+    return seen
+
+
+def _looks(views: list[View], channels: Callable[[int], Float32], outputs: int) -> Float32:
+    """Return each view's logits, given the input for a direction along x."""
+    runner = Runner()
+    logits = [
+        runner.logits(network, channels(direction), organ, outputs)[:, :, ::direction]
+        for network, organ, direction in views
+    ]
+    return np.ascontiguousarray(np.moveaxis(np.stack(logits), -1, 1))
 
 
 def _logits(
@@ -74,25 +114,52 @@ def _logits(
     # A shape far larger than any in training gets a coarser grid, not unbounded work.
     spacing = spacing * max(1.0, np.cbrt(((high - low) / spacing).prod() / _MAX_VOXELS))
     grid = region_grid(image.grid, low, high, spacing, spacing > task.plan.native_spacing)
-    in_view = np.zeros(grid.shape, bool)
-    in_view[grid.box_within(image.grid.low, image.grid.high)] = True
     channels = network_input(
         regrid(image, grid).array,
         occupancy(shape, grid, GUIDE_BLUR * size).array,
         None if known is None else occupancy(known, grid).array,
-        in_view,
+        _in_view(grid, image.grid),
         task.standardise,
     )
-
-    runner = Runner()
-
-    def look(network: Network, organ: int, direction: int) -> Float32:
-        logits = runner.logits(network, channels[:, :, ::direction], organ, task.outputs)
-        return np.moveaxis(logits[:, :, ::direction], -1, 0)
-
-    logits = np.ascontiguousarray(np.stack([look(*view) for view in task.views(coarse)]))
+    views = task.views(coarse, known is not None)
+    logits = _looks(views, lambda direction: channels[:, :, ::direction], task.outputs)
     seen = grid.box_within(image.grid.low, image.grid.high)
     return Refined(logits[:, :, seen[0], seen[1], seen[2]], grid.cropped(seen))
+
+
+def _with_slices(
+    task: Task, image: Volume, first: Refined, organ: Volume, box: Grid, known: bool
+) -> Refined:
+    """Return two views: the 3D networks' mean, and the slice networks' around the organ's box."""
+    cells = slice_grid(first.grid, box, task.plan)
+    pixels, filled = regrid(image, pixels_of(cells)).array, occupancy(organ, cells).array
+    in_view = _in_view(cells, image.grid)
+
+    def channels(direction: int) -> Float32:
+        values, mask, seen = (array[:, :, ::direction] for array in (pixels, filled, in_view))
+        given, standard = mask if known else None, mask if task.standardise else None
+        return slice_input(values, cells, box.low, box.high, given, seen, standard)
+
+    logits = np.repeat(first.logits.mean(axis=0, keepdims=True), 2, axis=0)
+    covered = first.grid.box_within(cells.low, cells.high)
+    answers = _looks(task.slice_views, channels, task.outputs).mean(axis=0)
+    for output, answer in zip(logits[1], answers, strict=True):
+        output[covered] = regrid(Volume(answer, cells), first.grid.cropped(covered)).array
+    return Refined(logits, first.grid)
+
+
+def _with_coarse_grid(
+    task: Task, image: Volume, first: Refined, shape: Volume, size: float
+) -> Refined:
+    """Blend in a look on a coarser grid, which sees further and errs differently."""
+    ratio = task.plan.size_ratio(size)
+    if np.array_equal(task.plan.spacing(ratio), task.plan.spacing(ratio * _COARSE_ZOOM)):
+        return first
+    coarse = _logits(task, image, shape, None, size, coarse=True)
+    for index in np.ndindex(first.logits.shape[:2]):
+        second = regrid(Volume(coarse.logits[index], coarse.grid), first.grid).array
+        first.logits[index] += _COARSE_WEIGHT * (second - first.logits[index])
+    return first
 
 
 def _reaches_edge(found: Grid, region: Grid, scan: Grid) -> bool:
@@ -104,15 +171,22 @@ def _reaches_edge(found: Grid, region: Grid, scan: Grid) -> bool:
 
 
 def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Refined:
-    """Run the network around a shape, and again around its answer if the region misfits it."""
+    """Run the networks around a shape, and again around their answer if the region misfits it."""
     size = sphere_diameter(volume_mm3(shape))
-    if known is None:
-        # A shape cut by the field of view is still an organ of about the usual size.
-        size = max(size, 0.6 * task.plan.diameter_mm)
-    for _ in range(_MAX_PASSES):
+    if known is not None:
         refined = _logits(task, image, shape, known, size, coarse=False)
+        # A stray stroke of the user's brush must not set the slices' scale.
+        body = main_pieces(occupancy(known, refined.grid).array > 0.5, SMALLEST_PIECE)
+        if not task.slice_views or not body.any():
+            return refined
+        box = refined.grid.cropped(bounding_box(body))
+        return _with_slices(task, image, refined, known, box, known=True)
+    # A shape cut by the field of view is still an organ of about the usual size.
+    size = max(size, 0.6 * task.plan.diameter_mm)
+    for _ in range(_MAX_PASSES):
+        refined = _logits(task, image, shape, None, size, coarse=False)
         inside = main_pieces(refined.mean(0).array > 0, SMALLEST_PIECE)
-        if known is not None or not inside.any():
+        if not inside.any():
             return refined
         found = tight(Volume(inside, refined.grid))
         overlap = dice(inside, occupancy(shape, refined.grid).array > 0.5)
@@ -121,12 +195,6 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
         if not cut and (overlap > _SETTLED_DICE or not grown):
             break
         shape, size = found, max(size, sphere_diameter(volume_mm3(found)))
-    ratio = task.plan.size_ratio(size)
-    if np.array_equal(task.plan.spacing(ratio), task.plan.spacing(ratio * _COARSE_ZOOM)):
-        return refined
-    # A second look on a coarser grid sees further, and errs differently.
-    coarse = _logits(task, image, shape, None, size, coarse=True)
-    for index in np.ndindex(refined.logits.shape[:2]):
-        second = regrid(Volume(coarse.logits[index], coarse.grid), refined.grid).array
-        refined.logits[index] += _COARSE_WEIGHT * (second - refined.logits[index])
-    return refined
+    if task.slice_views:
+        return _with_slices(task, image, refined, found, found.grid, known=False)
+    return _with_coarse_grid(task, image, refined, shape, size)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .layers import INPUT_CHANNELS, Layer, Network, enlargements
+from .layers import INPUT, POINT, Layer, Network, enlargements, input_widths, sources
 
 _EPSILON = 1e-5
 
@@ -40,7 +40,7 @@ class _Convolution(nn.Module):
             scale, biases = self.folded()
             weight, bias = weight * scale[organ, :, None], biases[organ].to(values.dtype)
         weight = weight.to(values.dtype)
-        if layer.kernel == layer.stride == (1, 1, 1):
+        if layer.kernel == layer.stride == POINT:
             # conv3d would lose the channels-last layout here, at twice the cost of a step.
             values = functional.linear(values.movedim(1, -1), weight, bias).movedim(-1, 1)
         else:
@@ -60,34 +60,44 @@ class _Convolution(nn.Module):
         )
 
 
+def _pooled(values: torch.Tensor) -> torch.Tensor:
+    # Only the 2D form is quick with the channels last.
+    planes = functional.max_pool2d(values.movedim(2, 1).flatten(0, 1), 3, 2, 1)
+    return planes.unflatten(0, (len(values), -1)).movedim(1, 2)  # type: ignore[no-untyped-call]
+
+
+def _added(earlier: torch.Tensor, values: torch.Tensor, factor: tuple[int, ...]) -> torch.Tensor:
+    if factor != POINT:
+        values = functional.interpolate(values, scale_factor=tuple(map(float, factor)))
+    if values.shape != earlier.shape:
+        depth, height, width = earlier.shape[2:]
+        values = values[..., :depth, :height, :width]
+    return earlier + values
+
+
 class TorchNetwork(nn.Module):
     """Takes and gives arrays of shape (batch, z, y, x, channels)."""
 
-    def __init__(self, layers: tuple[Layer, ...], organs: int) -> None:
+    def __init__(self, layers: tuple[Layer, ...], organs: int, sliced: bool = False) -> None:
         super().__init__()
-        self.layers = layers
-        self.factors = enlargements(layers)
-        inputs = [INPUT_CHANNELS, *(layer.channels for layer in layers[:-1])]
+        self.layers, self.sliced = layers, sliced
+        self.sources, self.factors = sources(layers), enlargements(layers)
+        inputs = input_widths(layers, sliced)
         self.steps = [_Convolution(*pair, organs) for pair in zip(layers, inputs, strict=True)]
         self.registered = nn.ModuleList(self.steps)
 
     def forward(self, channels: torch.Tensor, organ: int, momentum: float = 0) -> torch.Tensor:
         """With a momentum, normalise by this batch and move the organ's statistics that far."""
-        values = channels.permute(0, 4, 1, 2, 3)
-        outputs: list[torch.Tensor] = []
-        for step, factor in zip(self.steps[:-1], self.factors, strict=False):
-            values = step(values, organ, momentum)
-            if step.layer.skip is None:
+        outputs = {INPUT: channels.permute(0, 4, 1, 2, 3)}
+        for index, (step, layer) in enumerate(zip(self.steps, self.layers, strict=True)):
+            last = step is self.steps[-1]
+            values = step(outputs[self.sources[index]], organ, 0 if last else momentum)
+            if layer.skip is not None:
+                values = _added(outputs[layer.skip], values, self.factors[index])
+            if layer.rectified:
                 values = functional.relu(values, inplace=True)
-            else:
-                earlier = outputs[step.layer.skip]
-                values = functional.interpolate(values, scale_factor=tuple(map(float, factor)))
-                if values.shape != earlier.shape:
-                    depth, height, width = earlier.shape[2:]
-                    values = values[..., :depth, :height, :width]
-                values = earlier + values
-            outputs.append(values)
-        return self.steps[-1](values, organ, 0).permute(0, 2, 3, 4, 1)
+            outputs[index] = values = _pooled(values) if layer.pooled else values
+        return values.permute(0, 2, 3, 4, 1)
 
     @torch.no_grad()
     def exported(self) -> Network:
@@ -98,12 +108,12 @@ class TorchNetwork(nn.Module):
             weights.append(kernel.cpu().numpy().astype(np.float16))
             scales.append(scale.cpu().numpy())
             biases.append(bias.cpu().numpy())
-        return Network(self.layers, tuple(weights), tuple(scales), tuple(biases))
+        return Network(self.layers, tuple(weights), tuple(scales), tuple(biases), self.sliced)
 
     @classmethod
     @torch.no_grad()
     def imported(cls, network: Network) -> TorchNetwork:
-        module = cls(network.layers, len(network.scales[0]))
+        module = cls(network.layers, len(network.scales[0]), network.sliced)
         for index, step in enumerate(module.steps):
             step.weight.copy_(torch.tensor(network.weights[index]).flatten(1))
             step.scale.copy_(torch.tensor(network.scales[index]))

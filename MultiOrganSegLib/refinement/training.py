@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from ..files import written_whole
 from ..native import keep_freed_memory
 from ..parallel import thread_count
 from ..progress import Progress
-from .augment import make_example
+from .augment import Example, make_example
 from .batches import Batches
+from .encoder import Encoder, pretrained_module
 from .layers import Network, design_layers
 from .loss import batch_loss
 from .regions import RegionPlan
@@ -27,6 +29,31 @@ from .torch_network import TorchNetwork
 _CHECKPOINT_SECONDS = 30
 _FREEZE_AT = 0.85
 """Batches are small, so the last part of training uses fixed statistics, as inference does."""
+
+
+Start = Network | Encoder | None
+"""A network to fine-tune, an encoder for a new slice network, or nothing for a new 3D one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """What all of a model's networks learn from."""
+
+    cases: Sequence[Case]
+    anatomy: Anatomy
+    plans: Sequence[RegionPlan]
+    modality: str
+
+    @cached_property
+    def families(self) -> list[list[str]]:
+        return [self.anatomy.family(organ) for organ in self.anatomy.organs]
+
+    @cached_property
+    def examples(self) -> list[list[Example]]:
+        return [
+            [make_example(case, family, plan) for case in self.cases if family[0] in case.masks]
+            for family, plan in zip(self.families, self.plans, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -50,7 +77,12 @@ def _without_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def _new_module(plans: Sequence[RegionPlan], outputs: int) -> TorchNetwork:
+def _first_module(lessons: Lessons, start: Start) -> TorchNetwork:
+    plans, outputs = lessons.plans, max(map(len, lessons.families))
+    if isinstance(start, Network):
+        return TorchNetwork.imported(start)
+    if start is not None:
+        return pretrained_module(start, outputs, len(plans))
     spacing = np.median([plan.spacing() for plan in plans], axis=0)
     shape = np.mean([plan.shape for plan in plans], axis=0)
     return TorchNetwork(design_layers(spacing, shape, outputs), len(plans))
@@ -65,10 +97,12 @@ def _optimisers(module: TorchNetwork) -> list[torch.optim.Optimizer]:
     ]
 
 
-def _learning_rate(done: float, fine_tuning: bool) -> float:
-    if fine_tuning:
+def _learning_rate(done: float, start: Start) -> float:
+    if isinstance(start, Network):
         return 4e-4 * min(done / 0.05 + 0.01, 1 - done)
-    return 5e-3 * min(done / 0.02 + 0.05, 1 - done) * (0.5 if done > _FREEZE_AT else 1.0)
+    # Large steps would wipe out what an encoder has learned.
+    peak = 5e-3 if start is None else 1.2e-3
+    return peak * min(done / 0.02 + 0.05, 1 - done) * (0.5 if done > _FREEZE_AT else 1.0)
 
 
 def _quickest_type(device: str) -> torch.dtype:
@@ -93,22 +127,14 @@ def _backpropagate(
 
 
 def train_network(
-    cases: Sequence[Case],
-    anatomy: Anatomy,
-    plans: Sequence[RegionPlan],
-    modality: str,
-    schedule: Schedule,
-    progress: Progress,
-    start: Network | None = None,
+    lessons: Lessons, start: Start, schedule: Schedule, progress: Progress
 ) -> Network:
-    """Train a new network, or fine-tune start. A GPU is used when there is one."""
+    """Train one network. A GPU is used when there is one."""
     keep_freed_memory()
     torch.manual_seed(schedule.seed)
     torch.set_num_threads(thread_count())
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    families = [anatomy.family(organ) for organ in anatomy.organs]
-    outputs = max(map(len, families))
-    module = (TorchNetwork.imported(start) if start else _new_module(plans, outputs)).to(device)
+    module, fine_tuning = _first_module(lessons, start).to(device), isinstance(start, Network)
     optimisers = _optimisers(module)
     stateful: list[Any] = [module, *optimisers]
     done, step = 0.0, 0
@@ -120,12 +146,15 @@ def train_network(
         return module.exported()
 
     saved = clock = time.monotonic()
-    examples = [
-        [make_example(case, family, plan) for case in cases if family[0] in case.masks]
-        for family, plan in zip(families, plans, strict=True)
-    ]
-    dtype = _quickest_type(device)
-    batches = Batches(examples, plans, modality, schedule.seed, dtype, device == "cuda")
+    batches = Batches(
+        lessons.examples,
+        lessons.plans,
+        lessons.modality,
+        schedule.seed,
+        _quickest_type(device),
+        device == "cuda",
+        module.sliced,
+    )
     stream = batches.from_step(step)
 
     def save() -> None:
@@ -143,10 +172,10 @@ def train_network(
         inputs, targets = (array.to(device, non_blocking=True) for array in arrays)
         # In a short run the statistics must keep up with weights that are still moving fast.
         turns = step / len(batches.organs)
-        momentum = max(0.03, 8 / (turns + 8)) * (start is None and done < _FREEZE_AT)
+        momentum = max(0.03, 8 / (turns + 8)) * (not fine_tuning and done < _FREEZE_AT)
         _backpropagate(module, organ, inputs, targets, momentum)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = _learning_rate(done, start is not None)
+            optimiser.param_groups[0]["lr"] = _learning_rate(done, start)
             optimiser.step()
             optimiser.zero_grad()
         now = time.monotonic()

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..anatomy import Anatomy
 from ..cases import Case, enlarged_cohort
 from ..errors import require
+from ..files import PathLike
 from ..model.model import About, Model
 from ..model.storage import load_model, save_model
 from ..parallel import each
@@ -24,6 +26,10 @@ from ..resources import METHODS
 from .cohort import Cohort
 from .plan import mirror_partners, plan_preparation, plan_regions
 from .stages import train_paper_stages
+
+if TYPE_CHECKING:
+    from ..refinement.encoder import Encoder
+    from ..refinement.training import Start
 
 MIN_CASES = 2
 _MAX_PAPER_CASES = 128
@@ -53,6 +59,8 @@ class Settings:
     """How many are trained apart, sharing the budget. Fine-tuning keeps the model's number."""
     crops: int | None = None
     """A network stops after this many training crops, even if it has time left."""
+    encoder: PathLike | None = None
+    """A ResNet-18's weights, from which a slice network is trained as well."""
 
     def __post_init__(self) -> None:
         require(0 < self.minutes < 1e6, f"minutes must be a positive number, not {self.minutes}")
@@ -62,6 +70,11 @@ class Settings:
             1 <= self.networks <= MAX_NETWORKS,
             f"networks must be from 1 to {MAX_NETWORKS}, not {self.networks}",
         )
+        count = len(self.start.networks) if self.start and self.start.networks else self.networks
+        require(
+            not self.encoder or count < MAX_NETWORKS,
+            f"a model holds {MAX_NETWORKS} networks, and the encoder's would be one more",
+        )
         require(self.crops is None or self.crops > 0, f"crops must be 1 or more, not {self.crops}")
         require(self.method in METHODS, f"method must be one of {', '.join(METHODS)}")
         require(self.method == "full" or not self.start, "only --method full can be fine-tuned")
@@ -69,6 +82,11 @@ class Settings:
             self.method != "full" or importlib.util.find_spec("torch"),
             "training the network needs PyTorch: run 'pip install torch', or train the papers' "
             "stages alone with --method mla",
+        )
+        require(self.method == "full" or not self.encoder, "only --method full takes an encoder")
+        require(
+            not self.encoder or importlib.util.find_spec("safetensors"),
+            "reading an encoder needs safetensors: run 'pip install safetensors'",
         )
 
     @property
@@ -125,35 +143,47 @@ def _paper_cases(cases: Sequence[Case], limit: int) -> list[Case]:
     return chosen
 
 
+def _digest(encoder: "Encoder") -> str:
+    return hashlib.sha256(encoder["conv1.weight"].float().numpy().tobytes()).hexdigest()[:16]
+
+
+def _starts(settings: Settings) -> list["Start"]:
+    """Return what each network is trained from."""
+    if settings.method != "full":
+        return []
+    from ..refinement.encoder import read_encoder
+
+    tuned = settings.start.networks if settings.start else ()
+    encoders = [read_encoder(settings.encoder)] if settings.encoder else []
+    return [*(tuned or [None] * settings.networks), *encoders]
+
+
 def _networks(
     model: Model,
     cohort: Cohort,
     cases: Sequence[Case],
+    starts: Sequence["Start"],
     settings: Settings,
     seconds: float,
     progress: Progress,
 ) -> tuple[Network, ...]:
-    """Fine-tune the model's networks, or train new ones."""
-    from ..refinement.training import Schedule, train_network
+    from ..refinement.training import Lessons, Schedule, train_network
 
-    starts: Sequence[Network | None] = model.networks or [None] * settings.networks
+    lessons = Lessons(cases, model.anatomy, model.regions, cohort.modality)
     networks = []
     for index, start in enumerate(starts):
-        checkpoint = _checkpoint(cohort, settings, f".{index}.pt")
+        name = f"{index}" if start is None or isinstance(start, Network) else _digest(start)
+        checkpoint = _checkpoint(cohort, settings, f".{name}.pt")
         seed = settings.seed * MAX_NETWORKS + index
         schedule = Schedule(seconds / len(starts), seed, checkpoint, settings.crops)
         report = portion(progress, index / len(starts), (index + 1) / len(starts))
-        networks.append(
-            train_network(
-                cases, model.anatomy, model.regions, cohort.modality, schedule, report, start
-            )
-        )
+        networks.append(train_network(lessons, start, schedule, report))
     return tuple(networks)
 
 
 def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Progress) -> Model:
     """Train on every case of a cohort, in about this many seconds."""
-    deadline = time.monotonic() + seconds
+    deadline, starts = time.monotonic() + seconds, _starts(settings)
     start, anatomy, rng = settings.start, cohort.anatomy, np.random.default_rng(settings.seed)
     if start:
         cohort.require_modality(start.preparation.modality)
@@ -191,8 +221,8 @@ def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Prog
         model = _calibrated(model, cases)
         if saved:
             save_model(model, saved)
-    if settings.method == "full":
-        left = max(deadline - time.monotonic(), 0.3 * seconds)
-        networks = _networks(model, cohort, enlarged, settings, left, portion(progress, share, 1))
+    if starts:
+        left, report = max(deadline - time.monotonic(), 0.3 * seconds), portion(progress, share, 1)
+        networks = _networks(model, cohort, enlarged, starts, settings, left, report)
         model = replace(model, networks=networks)
     return replace(model, about=_about(cohort, settings))

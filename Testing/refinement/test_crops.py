@@ -10,7 +10,7 @@ from MultiOrganSegLib.cases import Case
 from MultiOrganSegLib.imaging.masks import placed, tight
 from MultiOrganSegLib.imaging.volume import Volume
 from MultiOrganSegLib.parallel import available_cores, using_threads
-from MultiOrganSegLib.refinement import augment
+from MultiOrganSegLib.refinement import augment, slice_augment
 from MultiOrganSegLib.refinement.batches import Batches
 from MultiOrganSegLib.refinement.regions import RegionPlan
 from Testing.helpers import ellipsoid, overlap
@@ -41,6 +41,24 @@ def test_targets_follow_the_image_through_every_deformation(case, monkeypatch):
         assert np.allclose(channels[..., 0], 2 * (ball + core) * channels[..., 3], atol=1e-3)
         guided.append(overlap(channels[..., 1] > 0, ball > 0.5))
     assert 0.6 < np.median(guided) < 0.9
+
+
+def test_slices_follow_their_targets_and_visit_every_height_alike(case, monkeypatch):
+    for change in ("recontrasted", "blurred_or_sharpened"):
+        monkeypatch.setattr(slice_augment, change, lambda image, *_: image)
+    example, heights, areas = augment.make_example(case, FAMILY, PLAN), [], []
+    for seed in range(100):
+        channels, (ball, core, _) = slice_augment.random_slices(
+            example, "CT", np.random.default_rng(seed)
+        )
+        image, wanted = channels[..., 4:].mean(axis=-1), (ball + core) * channels[..., 3]
+        if wanted.sum() > 100:
+            assert np.corrcoef(image.ravel(), wanted.ravel())[0, 1] > 0.98
+        heights += [*channels[:, 0, 0, 0]]
+        areas += [*ball.sum(axis=(1, 2))]
+    counts = np.histogram(heights, 4, (-1.1, 1.1))[0]
+    assert counts.min() > 0.6 * counts.max() and min(areas) == 0
+    assert np.corrcoef(np.abs(heights), areas)[0, 1] < -0.8
 
 
 def test_swelling_varies_the_parts_shares(case):

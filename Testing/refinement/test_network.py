@@ -1,23 +1,30 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
+from MultiOrganSegLib.errors import InputError
 from MultiOrganSegLib.native import load_kernel
 from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.refinement import inference
-from MultiOrganSegLib.refinement.layers import Layer
+from MultiOrganSegLib.refinement.layers import Layer, enlargements
 from MultiOrganSegLib.refinement.loss import batch_loss
 from MultiOrganSegLib.refinement.refine import Task
 from MultiOrganSegLib.refinement.torch_network import TorchNetwork
 
 
 @pytest.mark.parametrize("shape", [(7, 21, 26), (1, 1, 1), (8, 16, 32)])
-def test_cython_agrees_with_pytorch_on_any_threads(build, monkeypatch, prostate_model, shape):
+@pytest.mark.parametrize("index", [0, -1], ids=["3D", "slices"])
+def test_cython_agrees_with_pytorch_on_any_threads(
+    build, monkeypatch, prostate_model, shape, index
+):
     monkeypatch.setattr(
         inference, "_kernel", load_kernel(inference.__package__, "_convolve", build)
     )
-    network = prostate_model.networks[0]
-    channels = np.random.default_rng(0).uniform(-1, 1, (*shape, 4)).astype(np.float32)
+    network = prostate_model.networks[index]
+    inputs = network.weights[0].shape[-1]
+    channels = np.random.default_rng(0).uniform(-1, 1, (*shape, inputs)).astype(np.float32)
     with torch.no_grad():
         expected = TorchNetwork.imported(network)(torch.from_numpy(channels)[None], 0)[0].numpy()
     runner = inference.Runner()
@@ -33,7 +40,7 @@ def test_winograd_matches_a_plain_convolution_at_every_width(build, monkeypatch,
         inference, "_kernel", load_kernel(inference.__package__, "_convolve", build)
     )
     torch.manual_seed(0)
-    network = TorchNetwork((Layer(32, (1, 1, 1)), Layer(96, kernel)), 1).exported()
+    network = TorchNetwork((Layer(32, (1, 1, 1)), Layer(96, kernel, rectified=False)), 1).exported()
     assert network.uses_winograd(1)
     monkeypatch.setattr(inference, "_SLAB_VALUES", 1)
     weights = network.weights[1].astype(float)
@@ -61,6 +68,15 @@ def test_undrawn_parts_and_unseen_voxels_teach_nothing():
     assert (with_parts[1, 1:] > 0).all() and (with_parts[2, 1:] < 0).all()
 
 
+def task_of(names, mirror_organ):
+    networks = tuple(SimpleNamespace(name=name, sliced=name.isupper()) for name in names)
+    return Task(networks, None, 0, mirror_organ, 1, True)
+
+
+def named(views):
+    return [(network.name, *side) for network, *side in views]
+
+
 @pytest.mark.parametrize(
     "networks, mirror_organ, fine, coarse",
     [
@@ -71,8 +87,35 @@ def test_undrawn_parts_and_unseen_voxels_teach_nothing():
     ],
 )
 def test_every_network_and_side_is_seen_on_each_grid(networks, mirror_organ, fine, coarse):
-    task = Task(tuple(networks), None, 0, mirror_organ, 1, True)
-    assert (task.views(coarse=False), task.views(coarse=True)) == (fine, coarse)
+    task = task_of(networks, mirror_organ)
+    assert named(task.views(coarse=False, known=False)) == fine
+    assert named(task.views(coarse=True, known=False)) == coarse
+    assert named(task.views(coarse=False, known=True)) == fine
+
+
+def test_a_slice_network_takes_the_mirror_and_spares_a_rerun_one_view():
+    task = task_of("abS", 3)
+    assert named(task.slice_views) == [("S", 3, -1)]
+    assert named(task.views(coarse=False, known=False)) == [("a", 0, 1), ("b", 3, -1)]
+    assert named(task.views(coarse=False, known=True)) == [("a", 0, 1)]
+
+
+@pytest.mark.parametrize(
+    "layers, cause",
+    [
+        ([{"source": 0}], "reads ahead"),
+        ([{}, {"source": -2}], "reads ahead"),
+        ([{}, {"skip": 0}, {"source": 0}], "used after it is joined"),
+        ([{}, {"skip": 0}, {"skip": 0}], "used after it is joined"),
+        ([{"pooled": True}, {"source": -1, "skip": 0}], "does not fit"),
+        ([{}, {"pooled": True}, {"pooled": True}, {"skip": 0}], "does not fit"),
+        ([{"pooled": True}], "not the size of its input"),
+        ([{"pooled": True, "rectified": False}], "cannot pool"),
+    ],
+)
+def test_layers_that_would_run_off_an_array_are_refused(layers, cause):
+    with pytest.raises(InputError, match=cause):
+        enlargements(tuple(Layer(16, (1, 1, 1), **fields) for fields in layers))
 
 
 @pytest.mark.parametrize("shape", [(2, 6, 6), (5, 1, 4), (4, 4, 4)])

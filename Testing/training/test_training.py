@@ -7,7 +7,11 @@ import pytest
 import SimpleITK as sitk
 
 import MultiOrganSegLib as mos
+from MultiOrganSegLib.imaging.masks import mask_on, occupancy
+from MultiOrganSegLib.imaging.normalise import prepare
+from MultiOrganSegLib.imaging.volume import view_of
 from MultiOrganSegLib.model.storage import fingerprint
+from MultiOrganSegLib.pipeline.organs import fit_organs
 from MultiOrganSegLib.training import fitting
 from Testing.helpers import array, overlap
 from Testing.phantoms import PELVIS_CT, TORSO_MR, phantom, write_dataset
@@ -132,6 +136,34 @@ def test_networks_are_trained_apart_stop_at_their_crops_and_are_all_fine_tuned(t
     assert 8 <= sum(steps) <= 16
     for before, after in zip(weights(model), weights(tuned), strict=True):
         assert np.corrcoef(before, after)[0, 1] > 0.9 and (before != after).any()
+
+
+def test_an_encoder_adds_a_slice_network_that_learns_and_is_fine_tuned(
+    tmp_path, encoder_file, command
+):
+    folder, path = write_dataset(tmp_path / "data", BLADDER, 4), tmp_path / "m.mosm"
+    arguments = ["train", folder, "--encoder", encoder_file, "--minutes", 0.7, "-o", path]
+    assert command(*arguments)[0] == 0
+    model = mos.load_model(path)
+    assert [network.sliced for network in model.networks] == [False, True]
+    assert worst_dice(model, BLADDER, 91, "full") > 0.8
+    image = prepare(view_of((pair := phantom(BLADDER, 91))[0]), model.preparation)
+    refined = replace(fit_organs(model, image)[0], method="full").fields.refined
+    truth = occupancy(mask_on(*pair), refined.grid).array > 0.5
+    assert not np.array_equal(*refined.logits) and overlap(refined.logits[1, 0] > 0, truth) > 0.8
+
+    tuned = mos.train(folder, mos.Settings(600, start=model, crops=8, holdout=0))
+    before, after = (one.networks[1].weights[3].astype(float).ravel() for one in (model, tuned))
+    assert tuned.networks[1].sliced and (before != after).any()
+    assert np.corrcoef(before, after)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    "more, cause", [({"method": "mla"}, "only --method full"), ({"networks": 8}, "one more")]
+)
+def test_an_encoder_that_could_not_be_used_is_refused(more, cause):
+    with pytest.raises(mos.InputError, match=cause):
+        mos.Settings(encoder="model.safetensors", **more)
 
 
 def test_without_pytorch_train_says_what_to_install(monkeypatch):
