@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -14,14 +13,12 @@ from MultiOrganSegLib.evaluation.experiments import score_cases
 from MultiOrganSegLib.evaluation.metrics import compare
 from MultiOrganSegLib.evaluation.scoring import Row
 from MultiOrganSegLib.evaluation.summary import summary_text
-from MultiOrganSegLib.imaging.masks import dice, placed
-from MultiOrganSegLib.imaging.volume import view_of
 from MultiOrganSegLib.landmarks.detection import detect
 from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.pipeline.organs import locate
-from MultiOrganSegLib.refinement import parts
 from MultiOrganSegLib.shapes.correspondence import Template
 
+from .slabs import abdomen_cuts, neck_cuts, show_slabs
 from .splits import ABDOMEN, DATA, HEADNECK, PROSTATE, Study, Trial, run_chosen
 from .warped_ct import write_warped_cts
 
@@ -63,15 +60,12 @@ def readers() -> None:
 
 
 def ingredients() -> None:
-    """The cross-validation with each network alone, and without the parts' brightness."""
+    """The cross-validation with some of the networks: two 3D ones, then the slice network."""
     trials = PROSTATE.trials()
-    for index in range(PROSTATE.networks):
-        print(f"Network {index} alone:")
-        alone = [(replace(m, networks=m.networks[index : index + 1]), tests) for m, tests in trials]
-        _show(PROSTATE, alone, ["full"])
-    print("Without brightness:")
-    with mock.patch.object(parts, "_BRIGHTNESS_WEIGHT", 0):
-        _show(PROSTATE, trials, ["full"])
+    for kept in ((0,), (1,), (0, 1), (0, 2), (1, 2)):
+        print(f"Networks {kept}:")
+        some = [(replace(m, networks=tuple(m.networks[i] for i in kept)), t) for m, t in trials]
+        _show(PROSTATE, some, ["full"])
 
 
 def new_site() -> None:
@@ -82,14 +76,15 @@ def abdomen() -> None:
     folds = list(ABDOMEN.cross_validation("landmarks"))
     print("Cross-validated:")
     _show(ABDOMEN, folds, ["mla", "landmarks"])
-    _slabs(folds, "landmarks")
+    show_slabs(ABDOMEN, folds, "landmarks", abdomen_cuts)
     print("One hold-out:")
     _show(ABDOMEN, ABDOMEN.trials(), ["landmarks", "full"])
-    _slabs(ABDOMEN.trials(), "full")
+    show_slabs(ABDOMEN, ABDOMEN.trials(), "full", abdomen_cuts)
 
 
 def headneck() -> None:
     _show(HEADNECK, HEADNECK.trials())
+    show_slabs(HEADNECK, HEADNECK.trials(), "full", neck_cuts)
 
 
 def dozen_organs() -> None:
@@ -98,38 +93,6 @@ def dozen_organs() -> None:
         data, began = write_warped_cts(Path(folder), 20), time.perf_counter()
         print(mos.describe(mos.train(data)))
         print(f"{(time.perf_counter() - began) / 60:.1f} minutes")
-
-
-def _slabs(trials: Sequence[Trial], method: str) -> None:
-    """Cut each scan above the kidneys, and below the liver, and count organs that are invented."""
-    livers, invented = [], {"above the kidneys": [], "below the liver": []}
-    for model, tests in trials:
-        for index in tests:
-            survey, scan = ABDOMEN.cohort.surveys[index], ABDOMEN.cohort.entries[index].read_scan()
-            spans = {name: survey.grid.box_of(mask.grid)[0] for name, mask in survey.masks.items()}
-            top = max(spans["kidney_left"].stop, spans["kidney_right"].stop)
-            depth, *plane = (slice(0, length) for length in survey.grid.shape)
-            for cut, kept in zip(
-                invented, (slice(top, depth.stop), slice(0, spans["liver"].start)), strict=True
-            ):
-                slab = view_of(scan.image).cropped((kept, *plane))
-                if len(slab.array) < 6:
-                    continue
-                result = mos.segment(slab.to_image(), model, method=method, force=True)
-                truth = {name: placed(mask, slab.grid) for name, mask in survey.masks.items()}
-                invented[cut] += [name in result.masks for name in truth if not truth[name].any()]
-                if truth["liver"].any():
-                    livers.append(
-                        dice(placed(result.findings["liver"].mask, slab.grid), truth["liver"])
-                    )
-    for cut, outcomes in invented.items():
-        print(
-            f"--method {method}, {cut}: {sum(outcomes)} of {len(outcomes)} absent organs invented"
-        )
-    print(f"Cut liver: Dice mean {np.mean(livers):.3f}, median {np.median(livers):.3f}")
-    print(
-        f"{np.sum(np.array(livers) >= 0.85)} of {len(livers)} reach 0.85; {livers.count(0)} missed"
-    )
 
 
 def context() -> None:

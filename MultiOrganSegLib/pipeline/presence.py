@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from ..imaging.masks import occupancy, volume_mm3
 from ..parallel import each
+from ..shapes.boundary import WHOLE_SHARE
 from .confidence import agreement, evidence_ratios
 from .organs import OrganFit
 
-_WHOLE = 0.9
-"""An organ with this share of its surface in view is not cut by the scan's edge."""
+
+def _support(fit: OrganFit) -> float:
+    """Return the first of the evidence ratios, without the cost of the others."""
+    return fit.located.start.support / fit.model.usual_evidence[fit.index, 0] if fit.located else 1
 
 
-def _weight(fit: OrganFit, largest: bool) -> float:
+def _weight(fit: OrganFit, largest: bool, best_support: float) -> float:
     """Return how strong an organ's claim is; 0 if it has none."""
     if fit.located is None or fit.known:
         return 2.0
@@ -19,11 +22,17 @@ def _weight(fit: OrganFit, largest: bool) -> float:
     if in_view < 0.1 or fit.rough_mask.array.size == 0:
         return 0.0
     support, boundary, ncc = evidence_ratios(fit)
+    outshone = support < 0.45 * best_support
+    if outshone and fit.located.expected_share < 0.2:
+        # Far surer organs place it outside the scan. In CT, much else has a like boundary.
+        return 0.0
     credible = support * boundary > 0.08
-    if in_view < _WHOLE:
+    if in_view < WHOLE_SHARE:
         # Anything fits a piece of an organ, so a cut one needs every kind of evidence.
         strength = support * boundary * ncc
         credible = strength > 0.175 and (support > 0.35 or in_view > 0.5)
+        # A thin slab has few landmarks for any organ, so a very good likeness counts instead.
+        credible |= boundary * ncc > 0.7 and not outshone
         if not credible and largest and strength > 0.08 and fit.fields.refined:
             # The network learned apart from Lay's method, and can vouch for it.
             credible = agreement(fit) > 0.6
@@ -38,10 +47,11 @@ def _covered_share(fit: OrganFit, rival: OrganFit) -> float:
 def present_organs(fits: Sequence[OrganFit]) -> list[OrganFit]:
     """Drop organs without evidence, and cut ones that only echo a neighbour with more."""
     largest = max(fits, key=lambda fit: volume_mm3(fit.rough_mask))
-    weights = list(each(lambda fit: _weight(fit, fit is largest), fits))
+    best_support = max(map(_support, fits))
+    weights = list(each(lambda fit: _weight(fit, fit is largest, best_support), fits))
 
     def echoes(fit: OrganFit, weight: float) -> bool:
-        if fit.located is None or fit.known or fit.located.outline.share_in_view >= _WHOLE:
+        if fit.located is None or fit.known or fit.located.outline.share_in_view >= WHOLE_SHARE:
             return False
         stronger = (rival for rival, other in zip(fits, weights, strict=True) if other > weight)
         return any(_covered_share(fit, rival) > 0.5 for rival in stronger)

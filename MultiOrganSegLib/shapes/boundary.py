@@ -19,6 +19,8 @@ WINDOW = 7
 """Steps that the detector sees on each side of a candidate."""
 LEVELS = (2.2, 1.0)
 """Each level's step, in multiples of the organ's finest."""
+WHOLE_SHARE = 0.9
+"""An organ with this share of its surface in view is not cut by the scan's edge."""
 
 _SCHEDULE = ((0, 8, True), (1, 2, True), (1, 2, False))
 """The level, its most rounds, and whether they project onto the shape model."""

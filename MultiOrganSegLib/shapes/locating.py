@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from ..imaging.masks import dice
 from ..imaging.volume import Grid, Volume
 from ..landmarks.detection import LandmarkModel, Landmarks, detect
 from ..parallel import each
-from .boundary import Outline, search_boundary
+from .boundary import WHOLE_SHARE, Outline, search_boundary
 from .mesh import rasterise
 from .organ import OrganShape, Start
 
 _WEAK_SUPPORT, _STRONG_SUPPORT = 0.35, 0.5
 """Below the first, an organ is also sought from its neighbours; above the second, only once."""
 _MAX_STARTS = 3
+_SLIDES = (0.22, 0.45)
+"""In lengths of the organ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class Located:
 
     start: Start
     outline: Outline
+    expected_share: float = 1.0
+    """How much of it is in view, going by where the other organs lie."""
 
     @property
     def evidence(self) -> float:
@@ -67,6 +71,27 @@ def _best(rivals: Sequence[Located]) -> Located:
     return max(rivals, key=lambda rival: rival.evidence)
 
 
+def _slid(organ: OrganShape, located: Located, image: Volume) -> Located:
+    """Search again with a cut organ further out of the scan, and keep the best boundary.
+
+    Only landmarks in view can be detected, so they pull a cut organ into the scan.
+    """
+    start, scan = located.start, image.grid
+    if located.outline.share_in_view >= WHOLE_SHARE or start.support > _STRONG_SUPPORT:
+        return located
+    vertices = organ.shape.vertices(start.parameters)
+    beyond = np.array([vertices < scan.low, vertices > scan.high]).mean(axis=1)
+    axis, options = int(beyond.sum(axis=0).argmax()), [located]
+    for sign, slide in itertools.product(np.array([-1, 1])[beyond[:, axis] > 0], _SLIDES):
+        parameters = np.zeros_like(start.parameters)
+        parameters[:3] = start.parameters[:3]
+        parameters[axis] += sign * slide * np.ptp(organ.shape.mean[:, axis])
+        points = organ.shape.vertices(parameters, organ.landmark_vertices)
+        outline = search_boundary(organ.shape, organ.boundary, image, parameters)
+        options.append(Located(Start(parameters, points, start.support), outline))
+    return max(options, key=lambda one: one.outline.score * one.outline.share_in_view**0.3)
+
+
 def _from_neighbours(
     index: int, organs: Sequence[OrganShape], best: Sequence[Located], layout: Array
 ) -> Start:
@@ -75,7 +100,8 @@ def _from_neighbours(
         [(layout[o.landmarks] - o.shape.mean[o.landmark_vertices]).mean(axis=0) for o in organs]
     )
     guesses = np.array([other.start.parameters[:3] for other in best]) + usual[index] - usual
-    weights = np.array([other.evidence for other in best]) + 1e-9
+    # Neighbours that are out of view are found somewhere too, but with little support.
+    weights = np.array([other.evidence * other.start.support**2 for other in best]) + 1e-12
     weights[index] = 0
     organ = organs[index]
     parameters = np.zeros_like(best[index].start.parameters)
@@ -92,7 +118,7 @@ def locate_organs(
     rivals = list(each(lambda organ: _rivals(organ, found, image), shapes))
     best = [_best(options) for options in rivals]
     if len(shapes) == 1:
-        return dict(zip(organs, best, strict=True))
+        return dict(zip(organs, [_slid(shapes[0], best[0], image)], strict=True))
 
     def second_try(index: int) -> Located:
         start, organ = _from_neighbours(index, shapes, best, found.layout), shapes[index]
@@ -101,7 +127,14 @@ def locate_organs(
     weak = [index for index, located in enumerate(best) if located.start.support < _WEAK_SUPPORT]
     for index, located in zip(weak, each(second_try, weak), strict=True):
         rivals[index].append(located)
-    return dict(zip(organs, _untangled(shapes, rivals, 2 * found.spacing_mm), strict=True))
+    chosen = _untangled(shapes, rivals, 2 * found.spacing_mm)
+
+    def settle(index: int) -> Located:
+        organ, expected = shapes[index], _from_neighbours(index, shapes, chosen, found.layout)
+        share = float(image.grid.contains(organ.shape.vertices(expected.parameters)).mean())
+        return replace(_slid(organ, chosen[index], image), expected_share=share)
+
+    return dict(zip(organs, each(settle, range(len(shapes))), strict=True))
 
 
 def _untangled(

@@ -10,6 +10,10 @@ from Testing.phantoms import PELVIS_CT, phantom
 METHODS = ["full", "mla", "landmarks"]
 
 
+def real_pair(folder, name):
+    return [sitk.ReadImage(folder / part / f"{name}.nii.gz") for part in ("images", "labels")]
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_finds_the_synthetic_gland_alike_on_any_threads(
     synthetic, prostate_model, method
@@ -132,12 +136,34 @@ def test_a_scan_that_ends_inside_an_organ_flags_it(synthetic, prostate_model):
     assert any("cut by the edge" in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize("method", ["full", "landmarks"])
+@pytest.mark.parametrize("name", ["openkbp_059", "openkbp_095"])
+def test_half_a_neck_has_none_of_the_other_halfs_organs(real_data, name, method):
+    model = mos.load_model("headneck-ct")
+    scan, truth = real_pair(real_data / "headneck_ct", name)
+    larynx, parotids = (
+        np.flatnonzero(np.isin(array(truth), values).any(axis=(1, 2))) for values in ([6], [3, 4])
+    )
+    middle = int(larynx.mean() + parotids.mean()) // 2
+    halves = [np.s_[: middle - 6], np.s_[middle + 6 :]]
+    for half in halves:
+        found = array(mos.segment(scan[:, :, half], model, method=method).labels)
+        drawn, shown = (
+            {*np.unique(labels)} & {1, 3, 4, 6} for labels in (array(truth)[half], found)
+        )
+        assert drawn and shown == drawn
+
+
+@pytest.mark.parametrize("name, slices", [("chaos_05", 10), ("chaos_10", 8)])
+def test_the_dome_of_a_liver_is_not_taken_for_its_middle(real_data, name, slices):
+    scan, truth = (part[:, :, -slices:] for part in real_pair(real_data / "abdomen_mr", name))
+    result = mos.segment(scan, mos.load_model("abdomen-mr"), method="landmarks", force=True)
+    assert overlap(array(result.labels) == 1, array(truth) == 1) > 0.85
+
+
 def test_a_real_scan_and_one_cut_above_the_kidneys(real_data):
     model = mos.load_model("abdomen-mr")
-    scan, truth = (
-        sitk.ReadImage(real_data / "abdomen_mr" / part / "chaos_19.nii.gz")
-        for part in ("images", "labels")
-    )
+    scan, truth = real_pair(real_data / "abdomen_mr", "chaos_19")
     assert {f.status for f in mos.segment(scan, model).findings.values()} == {"found"}
     above = int(np.flatnonzero(np.isin(array(truth), [2, 3]).any(axis=(1, 2))).max()) + 1
     for method in ("full", "landmarks"):
