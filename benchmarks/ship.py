@@ -9,6 +9,9 @@ from MultiOrganSegLib.evaluation.scoring import mean_accuracy
 from .accuracy import scored
 from .splits import PROSTATE, ROOT, STUDIES
 
+_ENCODER_CREDIT = "Encoder: timm's resnet18.a1_in1k (Wightman et al. 2021), trained on ImageNet"
+_ENCODER_TERMS = "Encoder: Apache-2.0"
+
 for study in (study for study in STUDIES if study.name in sys.argv[1:] or not sys.argv[1:]):
     trials = study.trials()
     how = "4-fold cross-validation" if study is PROSTATE else f"{len(trials[0][1])} held-out scans"
@@ -16,6 +19,8 @@ for study in (study for study in STUDIES if study.name in sys.argv[1:] or not sy
     how += ", before training on every scan" * bool(study.final_crops)
     about = replace(
         model.about,
+        credits=model.about.credits + (_ENCODER_CREDIT,) * bool(study.encoder),
+        terms=model.about.terms + (_ENCODER_TERMS,) * bool(study.encoder),
         accuracy=mean_accuracy(scored(study, trials, "full")),
         accuracy_method=f"method full, {how}",
     )

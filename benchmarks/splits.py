@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from huggingface_hub import hf_hub_download
+
 from MultiOrganSegLib.evaluation.experiments import fold_cases
 from MultiOrganSegLib.model.model import Model
 from MultiOrganSegLib.native import keep_freed_memory
@@ -37,6 +39,8 @@ class Study:
     trial_crops: int
     final_crops: int | None
     """For training on every scan. With None, the model that was measured is the one shipped."""
+    encoder: str | None = None
+    """The Hugging Face model from which a slice network starts."""
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -46,6 +50,7 @@ class Study:
     def trained(self, tests: Sequence[int], method: str = "full") -> Model:
         """Train without some cases. Finished stages are kept in build/checkpoints."""
         keep_freed_memory()
+        sliced = self.encoder and method == "full"
         settings = Settings(
             _AMPLE_MINUTES,
             method,
@@ -53,6 +58,7 @@ class Study:
             checkpoints=ROOT / "build/checkpoints",
             networks=self.networks,
             crops=self.trial_crops if tests else self.final_crops,
+            encoder=hf_hub_download(self.encoder, "model.safetensors") if sliced else None,
         )
         with using_threads(None):
             return fit_model(self.cohort.without(tests), settings, 60 * settings.minutes, silent)
@@ -76,7 +82,15 @@ class Study:
         return list(self.cross_validation()) if self is PROSTATE else [self.hold_out()]
 
 
-PROSTATE = Study("prostate-mr", ("prostate_zones", "prostate_gland"), 4, 2, 20_000, 40_000)
+PROSTATE = Study(
+    "prostate-mr",
+    ("prostate_zones", "prostate_gland"),
+    4,
+    2,
+    20_000,
+    40_000,
+    "timm/resnet18.a1_in1k",
+)
 ABDOMEN = Study("abdomen-mr", ("abdomen_mr",), 5, 1, 40_000, 40_000)
 HEADNECK = Study("headneck-ct", ("headneck_ct",), 4, 1, 110_000, None)
 STUDIES = (PROSTATE, ABDOMEN, HEADNECK)

@@ -13,7 +13,8 @@ from ..imaging.resample import smoothed
 from ..imaging.volume import Grid, Volume
 from ..lazy import lazy
 from ..model.model import Model
-from ..refinement.refine import Refined, Task, refine
+from ..refinement.refine import Refined, refine
+from ..refinement.views import Task
 from ..shapes.locating import Located, find_landmarks, locate_organs
 from ..shapes.mesh import rasterise
 

@@ -26,10 +26,10 @@ Batch = tuple[int, torch.Tensor, torch.Tensor]
 """The organ's index, the input channels, and the targets. Parts that are not drawn are zero."""
 
 
-def _chances(examples: Sequence[Example]) -> Float64:
-    """Give cases that have the parts drawn at least half of the crops."""
+def _chances(examples: Sequence[Example], odds: float) -> Float64:
+    """Give cases that have the parts drawn at least these odds of a crop."""
     complete = np.array([example.has_parts for example in examples])
-    boost = max(1.0, (~complete).sum() / max(1, complete.sum()))
+    boost = max(1.0, odds * (~complete).sum() / max(1, complete.sum()))
     weights = np.where(complete, boost, 1.0)
     return weights / weights.sum()
 
@@ -65,7 +65,9 @@ class Batches(Dataset[Batch]):
         outputs = 1 + max(len(example.swellings) for example in pool)
         size = int(np.clip(_BATCH_VOXELS / np.prod(shape), 2, 4))
         size *= _GPU_BATCH_FACTOR if self.on_gpu else 1
-        picks = zip(rng.choice(len(pool), size, p=_chances(pool)), rng.spawn(size), strict=True)
+        # A slice network adds far more to the parts than to the outline.
+        chances = _chances(pool, 3 if self.sliced else 1)
+        picks = zip(rng.choice(len(pool), size, p=chances), rng.spawn(size), strict=True)
         crops = list(each(lambda pick: self._crop(pool[pick[0]], plan, pick[1]), picks))
         inputs = torch.empty((size, *crops[0][0].shape), dtype=self.dtype)
         targets = torch.zeros((size, outputs, *shape), dtype=self.dtype)

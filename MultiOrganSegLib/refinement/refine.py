@@ -1,6 +1,5 @@
 """Refines one organ's rough shape into probabilities, in a region that follows the organ."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,55 +17,15 @@ from ..imaging.masks import (
 )
 from ..imaging.resample import regrid
 from ..imaging.volume import Grid, Volume
-from .inference import Runner
-from .layers import Network
-from .regions import GUIDE_BLUR, RegionPlan, network_input, region_grid
+from .regions import GUIDE_BLUR, network_input, region_grid
 from .slices import pixels_of, slice_grid, slice_input
+from .views import Task, look
 
 _MAX_PASSES = 4
 _COARSE_ZOOM, _COARSE_WEIGHT = 1.35, 0.35
 _SETTLED_DICE = 0.7
 _MAX_VOXELS = 1_500_000
 _RARITY_WEIGHT = 0.45
-
-View = tuple[Network, int, int]
-"""A network, the organ that it is run for, and the direction along x in which it looks."""
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """The networks, as set up for one organ."""
-
-    networks: tuple[Network, ...]
-    plan: RegionPlan
-    organ: int
-    mirror_organ: int | None
-    """The organ that this one looks like in a mirror, if the anatomy is symmetric."""
-    outputs: int
-    standardise: bool
-
-    @property
-    def sides(self) -> list[tuple[int, int]]:
-        """The organ and the direction along x, as scanned and in any mirror."""
-        return [(self.organ, 1)] + ([] if self.mirror_organ is None else [(self.mirror_organ, -1)])
-
-    def views(self, coarse: bool, known: bool) -> list[View]:
-        """Return the views of the 3D networks.
-
-        Networks share out the plain and the mirrored view, so a second one costs no more time.
-        On the coarse grid they change places.
-        """
-        networks, sides = [one for one in self.networks if not one.sliced], self.sides
-        # With the outline given, one view is enough beside a slice network's.
-        count = 1 if known and self.slice_views else max(len(sides), len(networks))
-        return [
-            (networks[(view + coarse) % len(networks)], *sides[view % len(sides)])
-            for view in range(count)
-        ]
-
-    @property
-    def slice_views(self) -> list[View]:
-        return [(network, *self.sides[-1]) for network in self.networks if network.sliced]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +52,6 @@ def _in_view(grid: Grid, scan: Grid) -> Bool:
     return seen
 
 
-def _looks(views: list[View], channels: Callable[[int], Float32], outputs: int) -> Float32:
-    """Return each view's logits, given the input for a direction along x."""
-    runner = Runner()
-    logits = [
-        runner.logits(network, channels(direction), organ, outputs)[:, :, ::direction]
-        for network, organ, direction in views
-    ]
-    return np.ascontiguousarray(np.moveaxis(np.stack(logits), -1, 1))
-
-
 def _logits(
     task: Task, image: Volume, shape: Volume, known: Volume | None, size: float, coarse: bool
 ) -> Refined:
@@ -122,7 +71,7 @@ def _logits(
         task.standardise,
     )
     views = task.views(coarse, known is not None)
-    logits = _looks(views, lambda direction: channels[:, :, ::direction], task.outputs)
+    logits = look(views, lambda direction: channels[:, :, ::direction], task.outputs)
     seen = grid.box_within(image.grid.low, image.grid.high)
     return Refined(logits[:, :, seen[0], seen[1], seen[2]], grid.cropped(seen))
 
@@ -142,7 +91,7 @@ def _with_slices(
 
     logits = np.repeat(first.logits.mean(axis=0, keepdims=True), 2, axis=0)
     covered = first.grid.box_within(cells.low, cells.high)
-    answers = _looks(task.slice_views, channels, task.outputs).mean(axis=0)
+    answers = look(task.slice_views(known), channels, task.outputs).mean(axis=0)
     for output, answer in zip(logits[1], answers, strict=True):
         output[covered] = regrid(Volume(answer, cells), first.grid.cropped(covered)).array
     return Refined(logits, first.grid)
@@ -175,12 +124,12 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
     size = sphere_diameter(volume_mm3(shape))
     if known is not None:
         refined = _logits(task, image, shape, known, size, coarse=False)
+        if not task.has_slices:
+            return refined
         # A stray stroke of the user's brush must not set the slices' scale.
         body = main_pieces(occupancy(known, refined.grid).array > 0.5, SMALLEST_PIECE)
-        if not task.slice_views or not body.any():
-            return refined
         box = refined.grid.cropped(bounding_box(body))
-        return _with_slices(task, image, refined, known, box, known=True)
+        return _with_slices(task, image, refined, known, box, known=True) if body.any() else refined
     # A shape cut by the field of view is still an organ of about the usual size.
     size = max(size, 0.6 * task.plan.diameter_mm)
     for _ in range(_MAX_PASSES):
@@ -195,6 +144,6 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
         if not cut and (overlap > _SETTLED_DICE or not grown):
             break
         shape, size = found, max(size, sphere_diameter(volume_mm3(found)))
-    if task.slice_views:
+    if task.has_slices:
         return _with_slices(task, image, refined, found, found.grid, known=False)
     return _with_coarse_grid(task, image, refined, shape, size)

@@ -64,7 +64,7 @@ class Schedule:
     seed: int
     checkpoint: Path | None = None
     crops: int | None = None
-    """Training ends after this many, even if time is left."""
+    """Training ends after this many, or this many slices, even if time is left."""
 
 
 @contextmanager
@@ -179,7 +179,8 @@ def train_network(
             optimiser.step()
             optimiser.zero_grad()
         now = time.monotonic()
-        done += max((now - clock) / schedule.seconds, len(inputs) / (schedule.crops or np.inf))
+        seen = len(inputs) * (inputs.shape[1] if module.sliced else 1)
+        done += max((now - clock) / schedule.seconds, seen / (schedule.crops or np.inf))
         step, clock = step + 1, now
         if done >= 1 or now - saved > _CHECKPOINT_SECONDS:
             saved = now

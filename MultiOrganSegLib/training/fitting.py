@@ -58,7 +58,7 @@ class Settings:
     networks: int = 1
     """How many are trained apart, sharing the budget. Fine-tuning keeps the model's number."""
     crops: int | None = None
-    """A network stops after this many training crops, even if it has time left."""
+    """A network stops after this many training crops or slices, even if it has time left."""
     encoder: PathLike | None = None
     """A ResNet-18's weights, from which a slice network is trained as well."""
 

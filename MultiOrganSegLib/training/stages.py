@@ -66,7 +66,7 @@ def train_paper_stages(
         images = [case.image for case in drawn]
         boundaries.append(train_boundary(images, fitted, shape, step, modality, effort, rng))
         report(0.7, f"Learning the appearance of {organ}")
-        points = min(20_000, _APPEARANCE_VALUES // (len(organs) * (len(drawn) + 20)))
+        points = min(12_000, _APPEARANCE_VALUES // (len(organs) * (len(drawn) + 20)))
         family = anatomy.family(organ)
         appearances.append(
             train_appearance(drawn, fitted, shape.mean, family, region.diameter_mm, points)

@@ -10,8 +10,8 @@ from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.refinement import inference
 from MultiOrganSegLib.refinement.layers import Layer, enlargements
 from MultiOrganSegLib.refinement.loss import batch_loss
-from MultiOrganSegLib.refinement.refine import Task
 from MultiOrganSegLib.refinement.torch_network import TorchNetwork
+from MultiOrganSegLib.refinement.views import Task
 
 
 @pytest.mark.parametrize("shape", [(7, 21, 26), (1, 1, 1), (8, 16, 32)])
@@ -93,9 +93,10 @@ def test_every_network_and_side_is_seen_on_each_grid(networks, mirror_organ, fin
     assert named(task.views(coarse=False, known=True)) == fine
 
 
-def test_a_slice_network_takes_the_mirror_and_spares_a_rerun_one_view():
+def test_with_a_slice_network_a_rerun_takes_one_view_of_each_kind():
     task = task_of("abS", 3)
-    assert named(task.slice_views) == [("S", 3, -1)]
+    assert named(task.slice_views(known=False)) == [("S", 0, 1), ("S", 3, -1)]
+    assert named(task.slice_views(known=True)) == [("S", 3, -1)]
     assert named(task.views(coarse=False, known=False)) == [("a", 0, 1), ("b", 3, -1)]
     assert named(task.views(coarse=False, known=True)) == [("a", 0, 1)]
 
