@@ -17,10 +17,18 @@ def _coil_flare(grid: Grid, size_mm: float, rng: np.random.Generator) -> Array:
     return (gain - gain.mean()).astype(np.float32)
 
 
-def recontrasted(image: Volume, modality: str, size_mm: float, rng: np.random.Generator) -> Volume:
-    """Vary contrast, bias field, coil flare and noise.
+def degraded(
+    image: Volume,
+    modality: str,
+    size_mm: float,
+    rng: np.random.Generator,
+    coarser: float = 1.4,
+    slices_touch: bool = True,
+) -> Volume:
+    """Vary contrast, bias field, coil flare, noise, resolution and slice thickness.
 
     size_mm is the size of the anatomy of interest. Prepared MR is logarithmic, so gains add.
+    A blur is that of pixels so many times coarser. Only slices that touch are ever merged.
     """
     grid, values = image.grid, image.array
     if modality == "MR":
@@ -39,27 +47,15 @@ def recontrasted(image: Volume, modality: str, size_mm: float, rng: np.random.Ge
         values += float(rng.uniform(0, 0.06)) * smooth_noise(grid, 1.3 * size_mm, rng)
     if rng.random() < 0.5:
         values += float(rng.uniform(0, 0.12)) * rng.standard_normal(grid.shape, np.float32)
-    return image.with_array(values)
-
-
-def _coarsened(image: Volume, factors: list[float]) -> Volume:
-    return regrid(regrid(image, image.grid.respaced(image.grid.spacing * factors)), image.grid)
-
-
-def blurred_or_sharpened(image: Volume, coarser: float, rng: np.random.Generator) -> Volume:
-    """Vary the resolution within the slices. A blur is that of pixels so many times coarser."""
+    image = image.with_array(values)
     choice = rng.random()
-    if choice < 0.22:
-        return _coarsened(image, [1, coarser, coarser])
-    if choice < 0.5:
-        detail = image.array - smoothed(image, image.grid.spacing * [0, 0.8, 0.8]).array
-        return image.with_array(image.array + float(rng.uniform(0.3, 1.5)) * detail)
+    if choice < 0.2:
+        return regrid(regrid(image, grid.respaced(grid.spacing * [1, coarser, coarser])), grid)
+    if choice < 0.3 and slices_touch:
+        return regrid(
+            regrid(image, grid.respaced(grid.spacing * [rng.uniform(1.2, 1.8), 1, 1])), grid
+        )
+    if 0.3 <= choice < 0.55:
+        soft = smoothed(image, grid.spacing * [0, 0.8, 0.8]).array
+        return image.with_array(values + float(rng.uniform(0.3, 1.5)) * (values - soft))
     return image
-
-
-def degraded(image: Volume, modality: str, size_mm: float, rng: np.random.Generator) -> Volume:
-    """Vary contrast, and either slice thickness or resolution."""
-    image = recontrasted(image, modality, size_mm, rng)
-    if rng.random() < 0.1:
-        return _coarsened(image, [rng.uniform(1.2, 1.8), 1, 1])
-    return blurred_or_sharpened(image, 1.4, rng)

@@ -19,7 +19,7 @@ from .organs import OrganFit, fit_organs
 # Landmark support times boundary score, as shares of what they are on the training scans.
 _CONVINCING, _DOUBTFUL, _HOPELESS = 0.55, 0.3, 0.12
 _FAT_HU = -80
-_AGREEING = 0.5
+_AGREEING = 0.4
 _UPRIGHT = 0.45
 """The same product times the NCC's share, above which the reversed scan is not tried."""
 

@@ -44,9 +44,12 @@ def _convolve_planes(
     size = int(np.prod(plane))
     depth = min(max(2, _SLAB_VALUES // size), stop - first)
     spread = _aligned((depth + 2) * size).reshape(-1, *plane)
+    # A kernel one slice deep never reads the planes on either side of a slab.
+    unread = int(weights.shape[2] == 1)
     for start in range(first, stop, depth):
         slab = slice(start, min(start + depth, stop) + 2)
-        _kernel.to_products(source[slab], winograd.FROM_INPUTS, spread)
+        planes = source[slab.start + unread : slab.stop - unread]
+        _kernel.to_products(planes, winograd.FROM_INPUTS, spread[unread:])
         _kernel.convolve_products(spread, weights, winograd.TO_OUTPUTS, *ending, target[slab])
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Float32
-from ..imaging.degrade import blurred_or_sharpened, recontrasted
+from ..imaging.degrade import degraded
 from ..imaging.resample import regrid, sample
 from ..imaging.volume import Grid, Volume
 from .augment import Example, random_warp, seen_points, targets_at
@@ -33,8 +33,8 @@ def random_slices(
     points = regrid(warp, cells).array
     targets = targets_at(example, points)
     image = Volume(sample(example.image, regrid(warp, pixels).array), pixels)
-    image = recontrasted(image, modality, example.diameter_mm, rng)
-    image = blurred_or_sharpened(image, rng.uniform(1.4, 3), rng)
+    coarser = rng.uniform(1.4, 3)
+    image = degraded(image, modality, example.diameter_mm, rng, coarser, slices_touch=False)
     # The box comes from another network's answer, which is sometimes far out.
     errors = rng.standard_t(4, (2, 3)).clip(-4, 4) * [0.07, 0.035, 0.035] * extent
     low, high = np.array([box.low, box.high]) - centre + errors

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Float32
+from ..parallel import each, thread_count
 from .inference import Runner
 from .layers import Network
 from .regions import RegionPlan
@@ -57,9 +58,17 @@ class Task:
 
 def look(views: list[View], channels: Callable[[int], Float32], outputs: int) -> Float32:
     """Return each view's logits, given the input for a direction along x."""
-    runner = Runner()
+
+    def run(share: list[View]) -> list[Float32]:
+        runner = Runner()
+        return [
+            runner.logits(network, channels(direction), organ, outputs)[:, :, ::direction]
+            for network, organ, direction in share
+        ]
+
+    # A view for each thread is quicker than sharing out every layer, if that leaves none idle.
+    apart = len(views) == thread_count()
     logits = [
-        runner.logits(network, channels(direction), organ, outputs)[:, :, ::direction]
-        for network, organ, direction in views
+        one for some in each(run, [[view] for view in views] if apart else [views]) for one in some
     ]
     return np.ascontiguousarray(np.moveaxis(np.stack(logits), -1, 1))

@@ -44,8 +44,7 @@ def test_targets_follow_the_image_through_every_deformation(case, monkeypatch):
 
 
 def test_slices_follow_their_targets_and_visit_every_height_alike(case, monkeypatch):
-    for change in ("recontrasted", "blurred_or_sharpened"):
-        monkeypatch.setattr(slice_augment, change, lambda image, *_: image)
+    monkeypatch.setattr(slice_augment, "degraded", lambda image, *_, **__: image)
     example, heights, areas = augment.make_example(case, FAMILY, PLAN), [], []
     for seed in range(100):
         channels, (ball, core, _) = slice_augment.random_slices(
