@@ -23,7 +23,7 @@ def _weight(fit: OrganFit, largest: bool, best_support: float) -> float:
         return 0.0
     support, boundary, ncc = evidence_ratios(fit)
     outshone = support < 0.45 * best_support
-    if outshone and fit.located.expected_share < 0.2:
+    if outshone and fit.located.expected_share < min(0.2, in_view / 2):
         # Far surer organs place it outside the scan. In CT, much else has a like boundary.
         return 0.0
     credible = support * boundary > 0.08
