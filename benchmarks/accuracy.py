@@ -60,9 +60,9 @@ def readers() -> None:
 
 
 def ingredients() -> None:
-    """The cross-validation with some of the networks: two 3D ones, then the slice network."""
+    """The cross-validation without the slice network: with each 3D one alone, and with both."""
     trials = PROSTATE.trials()
-    for kept in ((0,), (1,), (0, 1), (0, 2), (1, 2)):
+    for kept in ((0,), (1,), (0, 1)):
         print(f"Networks {kept}:")
         some = [(replace(m, networks=tuple(m.networks[i] for i in kept)), t) for m, t in trials]
         _show(PROSTATE, some, ["full"])

@@ -91,7 +91,7 @@ def _with_slices(
 
     logits = np.repeat(first.logits.mean(axis=0, keepdims=True), 2, axis=0)
     covered = first.grid.box_within(cells.low, cells.high)
-    answers = look(task.slice_views(known), channels, task.outputs).mean(axis=0)
+    answers = look(task.slice_views, channels, task.outputs).mean(axis=0)
     for output, answer in zip(logits[1], answers, strict=True):
         output[covered] = regrid(Volume(answer, cells), first.grid.cropped(covered)).array
     return Refined(logits, first.grid)
@@ -124,7 +124,7 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
     size = sphere_diameter(volume_mm3(shape))
     if known is not None:
         refined = _logits(task, image, shape, known, size, coarse=False)
-        if not task.has_slices:
+        if not task.slice_views:
             return refined
         # A stray stroke of the user's brush must not set the slices' scale.
         body = main_pieces(occupancy(known, refined.grid).array > 0.5, SMALLEST_PIECE)
@@ -144,6 +144,6 @@ def refine(task: Task, image: Volume, shape: Volume, known: Volume | None) -> Re
         if not cut and (overlap > _SETTLED_DICE or not grown):
             break
         shape, size = found, max(size, sphere_diameter(volume_mm3(found)))
-    if task.has_slices:
+    if task.slice_views:
         return _with_slices(task, image, refined, found, found.grid, known=False)
     return _with_coarse_grid(task, image, refined, shape, size)

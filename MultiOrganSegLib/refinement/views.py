@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Float32
-from ..parallel import each, thread_count
 from .inference import Runner
 from .layers import Network
 from .regions import RegionPlan
@@ -40,35 +39,23 @@ class Task:
         """
         networks, sides = [one for one in self.networks if not one.sliced], self.sides
         # With the outline given, one view is enough beside a slice network's.
-        count = 1 if known and self.has_slices else max(len(sides), len(networks))
+        count = 1 if known and self.slice_views else max(len(sides), len(networks))
         return [
             (networks[(view + coarse) % len(networks)], *sides[view % len(sides)])
             for view in range(count)
         ]
 
     @property
-    def has_slices(self) -> bool:
-        return any(network.sliced for network in self.networks)
-
-    def slice_views(self, known: bool) -> list[View]:
-        """Return the views of the slice networks. A re-run must be quick, so it takes one side."""
-        sides = self.sides[-1:] if known else self.sides
-        return [(network, *side) for network in self.networks if network.sliced for side in sides]
+    def slice_views(self) -> list[View]:
+        """One for each slice network: a second side adds next to nothing."""
+        return [(network, *self.sides[-1]) for network in self.networks if network.sliced]
 
 
 def look(views: list[View], channels: Callable[[int], Float32], outputs: int) -> Float32:
     """Return each view's logits, given the input for a direction along x."""
-
-    def run(share: list[View]) -> list[Float32]:
-        runner = Runner()
-        return [
-            runner.logits(network, channels(direction), organ, outputs)[:, :, ::direction]
-            for network, organ, direction in share
-        ]
-
-    # A view for each thread is quicker than sharing out every layer, if that leaves none idle.
-    apart = len(views) == thread_count()
+    runner = Runner()
     logits = [
-        one for some in each(run, [[view] for view in views] if apart else [views]) for one in some
+        runner.logits(network, channels(direction), organ, outputs)[:, :, ::direction]
+        for network, organ, direction in views
     ]
     return np.ascontiguousarray(np.moveaxis(np.stack(logits), -1, 1))

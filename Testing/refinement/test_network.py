@@ -95,8 +95,7 @@ def test_every_network_and_side_is_seen_on_each_grid(networks, mirror_organ, fin
 
 def test_with_a_slice_network_a_rerun_takes_one_view_of_each_kind():
     task = task_of("abS", 3)
-    assert named(task.slice_views(known=False)) == [("S", 0, 1), ("S", 3, -1)]
-    assert named(task.slice_views(known=True)) == [("S", 3, -1)]
+    assert named(task.slice_views) == [("S", 3, -1)]
     assert named(task.views(coarse=False, known=False)) == [("a", 0, 1), ("b", 3, -1)]
     assert named(task.views(coarse=False, known=True)) == [("a", 0, 1)]
 
