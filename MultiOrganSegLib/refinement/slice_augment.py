@@ -20,12 +20,14 @@ def random_slices(
     box, scan, count = example.box, example.scan, SLICES_SHAPE[0]
     middle, extent = (box.low + box.high) / 2, box.high - box.low
     # Together the slices' places run from one slice before the organ to one after it.
-    stride = -(-(box.shape[0] + 2) // count)
-    first = rng.integers(stride) - rng.integers(1, stride * count - box.shape[0])
+    # They are the prepared scan's, which may be thicker than the mask's.
+    span = scan.cropped(scan.box_within(box.low, box.high))
+    stride = -(-(span.shape[0] + 2) // count)
+    first = rng.integers(stride) - rng.integers(1, stride * count - span.shape[0])
     whole = np.array([rng.random() < 0.7, False, False])
     first += rng.uniform(-0.5, 0.5) * ~whole[0]
     centre = middle + rng.normal(0, 0.03 * extent)
-    centre[0] = box.origin[0] + scan.spacing[0] * (first + stride * (count - 1) / 2)
+    centre[0] = span.origin[0] + scan.spacing[0] * (first + stride * (count - 1) / 2)
     step = cell_mm(box) * np.exp(rng.normal(0, 0.08) + rng.normal(0, 0.06, 2))
     spacing = np.array([stride * scan.spacing[0], *step])
     cells = Grid(SLICES_SHAPE, spacing, -(np.array(SLICES_SHAPE) - 1) * spacing / 2)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from MultiOrganSegLib.cases import Case
-from MultiOrganSegLib.imaging.masks import placed, tight
+from MultiOrganSegLib.imaging.masks import occupancy, placed, tight
 from MultiOrganSegLib.imaging.volume import Volume
 from MultiOrganSegLib.parallel import available_cores, using_threads
 from MultiOrganSegLib.refinement import augment, slice_augment
@@ -43,7 +43,11 @@ def test_targets_follow_the_image_through_every_deformation(case, monkeypatch):
     assert 0.6 < np.median(guided) < 0.9
 
 
-def test_slices_follow_their_targets_and_visit_every_height_alike(case, monkeypatch):
+@pytest.mark.parametrize("thinner", [1, 3])
+def test_slices_follow_their_targets_and_visit_every_height_alike(case, monkeypatch, thinner):
+    fine = case.image.grid.respaced(SPACING / [thinner, 1, 1])
+    masks = {name: occupancy(mask, fine).array > 0.5 for name, mask in case.masks.items()}
+    case = Case(case.image, {name: tight(Volume(mask, fine)) for name, mask in masks.items()})
     monkeypatch.setattr(slice_augment, "degraded", lambda image, *_, **__: image)
     example, heights, areas = augment.make_example(case, FAMILY, PLAN), [], []
     for seed in range(100):
@@ -56,7 +60,8 @@ def test_slices_follow_their_targets_and_visit_every_height_alike(case, monkeypa
         heights += [*channels[:, 0, 0, 0]]
         areas += [*ball.sum(axis=(1, 2))]
     counts = np.histogram(heights, 4, (-1.1, 1.1))[0]
-    assert counts.min() > 0.6 * counts.max() and min(areas) == 0
+    assert counts.min() > 0.6 * counts.max() and min(areas) < 0.02 * max(areas)
+    assert counts.sum() > 0.7 * len(heights)
     assert np.corrcoef(np.abs(heights), areas)[0, 1] < -0.8
 
 
