@@ -11,6 +11,7 @@ from .anatomy import Anatomy
 from .arrays import Float64
 from .imaging.masks import occupancy
 from .imaging.volume import Volume
+from .spilling import spilled
 
 _FEW = 40
 
@@ -46,6 +47,6 @@ def enlarged_cohort(
     cases: Sequence[Case], anatomy: Anatomy, partners: Mapping[str, str], rng: np.random.Generator
 ) -> list[Case]:
     """Add mirror images if the anatomy is symmetric, and restained copies if cases are few."""
-    cohort = [*cases, *(case.mirrored(partners) for case in cases if partners)]
+    cohort = [*cases, *spilled(case.mirrored(partners) for case in cases if partners)]
     originals = (cohort * 2)[: max(0, _FEW - len(cohort))]
-    return cohort + [case.restained(anatomy.organs, rng) for case in originals]
+    return cohort + spilled(case.restained(anatomy.organs, rng) for case in originals)

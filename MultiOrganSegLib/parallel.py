@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -86,6 +86,13 @@ def each(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Out
     if thread_count() == 1 or len(listed) < 2:
         return map(work, listed)
     return _pool(thread_count(), os.getpid()).map(work, listed)
+
+
+def each_sparingly(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+    """Like each, for large outcomes: only a few ever wait to be taken."""
+    count = 2 * thread_count()
+    for start in range(0, len(items), count):
+        yield from each(work, items[start : start + count])
 
 
 def in_ranges(work: Callable[[int, int], object], length: int) -> None:

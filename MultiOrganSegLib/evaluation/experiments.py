@@ -7,7 +7,7 @@ from ..errors import require
 from ..files import PathLike
 from ..model.model import Model
 from ..parallel import available_cores, using_threads
-from ..progress import Progress, portion, silent
+from ..progress import Progress, portion, reported, silent
 from ..training.cohort import Cohort, read_cohort
 from ..training.fitting import Settings, fit_model
 from ..workers import spread
@@ -31,11 +31,8 @@ def evaluate(
     cohort.require_modality(model.preparation.modality)
     pairs = zip(cohort.entries, cohort.surveys, strict=True)
     jobs = [(model, entry, survey.masks, method, given, 1) for entry, survey in pairs]
-    rows = []
-    for done, scored in enumerate(spread(score_case, jobs, threads, scheduler), 1):
-        rows += scored
-        progress(0.1 + 0.9 * done / len(jobs), "Scoring")
-    return rows
+    outcomes, report = spread(score_case, jobs, threads, scheduler), portion(progress, 0.1, 1)
+    return [row for rows in reported(outcomes, len(jobs), report, "Scoring") for row in rows]
 
 
 def score_cases(

@@ -11,7 +11,7 @@ from ..imaging.degrade import degraded
 from ..imaging.resample import regrid, sample, smooth_noise
 from ..imaging.volume import Volume
 from ..parallel import each
-from ..progress import Progress
+from ..progress import Progress, portion, reported
 from .boosting import BoostingTree, train_boosting_tree
 from .context_trees import TREES, ContextTrees, grow_tree, leaf_votes
 from .detection import LandmarkModel, working_grid
@@ -138,13 +138,10 @@ def train_landmarks(
         rounds = max(10, int(_ROUNDS * effort**0.5))
         return train_boosting_tree(np.hstack(values), np.concatenate(positive), rounds, job[1])
 
-    samples, detectors = [], []
-    count = max(len(images), int(_VIEWS * effort))
-    for view in each(draw, enumerate(rng.spawn(count))):
-        samples.append(view)
-        progress(0.4 * len(samples) / count, "Sampling context")
+    views, count = max(len(images), int(_VIEWS * effort)), landmarks.shape[1]
+    drawn = each(draw, enumerate(rng.spawn(views)))
+    samples = list(reported(drawn, views, portion(progress, 0, 0.4), "Sampling context"))
     context = _context_trees(samples, wide, spacing, rng)
-    for detector in each(train_detector, enumerate(rng.spawn(landmarks.shape[1]))):
-        detectors.append(detector)
-        progress(0.6 + 0.4 * len(detectors) / landmarks.shape[1], "Training landmark detectors")
+    trained = each(train_detector, enumerate(rng.spawn(count)))
+    detectors = reported(trained, count, portion(progress, 0.6, 1), "Training landmark detectors")
     return LandmarkModel(spacing, context, near, tuple(detectors))

@@ -53,7 +53,8 @@ def slice_input(
     values = pixels.reshape(depth, height, 2, width, 2).transpose(0, 1, 3, 2, 4)
     values = values.reshape(*cells.shape, 4)
     if organ is not None:
-        inside = values[organ * in_view >= 0.5 * (organ * in_view).max()]
+        seen = organ * in_view
+        inside = values[seen >= 0.5 * seen.max()]
         values = (values - inside.mean()) * (_CONTRAST / (inside.std() + 1e-3))
     places = replace(cells, origin=cells.origin - (low + high) / 2)
     channels = np.empty((*cells.shape, SLICE_CHANNELS), np.float32)

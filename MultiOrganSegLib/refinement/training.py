@@ -1,29 +1,25 @@
 """Trains the network against the clock."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..anatomy import Anatomy
-from ..cases import Case
 from ..errors import Cancelled
 from ..files import written_whole
 from ..native import keep_freed_memory
 from ..parallel import thread_count
 from ..progress import Progress
-from .augment import Example, make_example
 from .batches import Batches
 from .encoder import Encoder, pretrained_module
 from .layers import Network, design_layers
+from .lessons import Lessons
 from .loss import batch_loss
-from .regions import RegionPlan
 from .torch_network import TorchNetwork
 
 _CHECKPOINT_SECONDS = 30
@@ -33,27 +29,6 @@ _FREEZE_AT = 0.85
 
 Start = Network | Encoder | None
 """A network to fine-tune, an encoder for a new slice network, or nothing for a new 3D one."""
-
-
-@dataclass(frozen=True, eq=False)
-class Lessons:
-    """What all of a model's networks learn from."""
-
-    cases: Sequence[Case]
-    anatomy: Anatomy
-    plans: Sequence[RegionPlan]
-    modality: str
-
-    @cached_property
-    def families(self) -> list[list[str]]:
-        return [self.anatomy.family(organ) for organ in self.anatomy.organs]
-
-    @cached_property
-    def examples(self) -> list[list[Example]]:
-        return [
-            [make_example(case, family, plan) for case in self.cases if family[0] in case.masks]
-            for family, plan in zip(self.families, self.plans, strict=True)
-        ]
 
 
 @dataclass(frozen=True)
@@ -78,7 +53,7 @@ def _without_denormals() -> Iterator[None]:
 
 
 def _first_module(lessons: Lessons, start: Start) -> TorchNetwork:
-    plans, outputs = lessons.plans, max(map(len, lessons.families))
+    plans, outputs = lessons.plans, lessons.outputs
     if isinstance(start, Network):
         return TorchNetwork.imported(start)
     if start is not None:

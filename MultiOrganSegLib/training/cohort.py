@@ -13,11 +13,12 @@ from ..errors import InputError, require
 from ..files import PathLike
 from ..imaging.normalise import Preparation, prepare, value_sample, without_padding
 from ..imaging.volume import view_of
-from ..parallel import each
+from ..parallel import each, each_sparingly
 from ..pipeline.refusal import looks_like_ct
-from ..progress import Progress, silent
+from ..progress import Progress, reported, silent
 from ..reading import with_groups
 from ..results.prostate import zones_look_swapped
+from ..spilling import spilled
 from ..terminology import named_structure
 from .dataset import Entry, as_folders, find_entries, raise_problems
 from .plan import Survey
@@ -51,6 +52,11 @@ class Cohort:
         image = prepare(view_of(scan.image), preparation)
         markups = {name: image.grid.from_lps(point) for name, point in entry.read_markups().items()}
         return Case(image, survey.masks, markups)
+
+    def cases(self, preparation: Preparation, progress: Progress) -> list[Case]:
+        count = len(self.entries)
+        prepared = each_sparingly(lambda index: self.case(index, preparation), range(count))
+        return spilled(reported(prepared, count, progress, "Preparing the scans"))
 
 
 def _survey(entry: Entry) -> Survey | str:
@@ -113,10 +119,7 @@ def read_cohort(
     """Read every case once. Given a model's anatomy, other structures are left out."""
     problems: list[str] = []
     entries = find_entries(as_folders(datasets), problems)
-    outcomes = []
-    for outcome in each(_survey, entries):
-        outcomes.append(outcome)
-        progress(len(outcomes) / len(entries), "Checking the data")
+    outcomes = list(reported(each(_survey, entries), len(entries), progress, "Checking the data"))
     raise_problems(problems + [outcome for outcome in outcomes if isinstance(outcome, str)])
     surveys = [outcome for outcome in outcomes if isinstance(outcome, Survey)]
     anatomy = anatomy or _anatomy(entries, {name for survey in surveys for name in survey.masks})

@@ -22,6 +22,7 @@ from ..pipeline.confidence import evidence
 from ..pipeline.organs import fit_organs
 from ..progress import Progress, portion
 from ..refinement.layers import MAX_NETWORKS, Network
+from ..refinement.lessons import Lessons, make_lessons
 from ..resources import METHODS
 from .cohort import Cohort
 from .plan import mirror_partners, plan_preparation, plan_regions
@@ -159,17 +160,15 @@ def _starts(settings: Settings) -> list["Start"]:
 
 
 def _networks(
-    model: Model,
+    lessons: Lessons,
     cohort: Cohort,
-    cases: Sequence[Case],
     starts: Sequence["Start"],
     settings: Settings,
     seconds: float,
     progress: Progress,
 ) -> tuple[Network, ...]:
-    from ..refinement.training import Lessons, Schedule, train_network
+    from ..refinement.training import Schedule, train_network
 
-    lessons = Lessons(cases, model.anatomy, model.regions, cohort.modality)
     networks = []
     for index, start in enumerate(starts):
         name = f"{index}" if start is None or isinstance(start, Network) else _digest(start)
@@ -198,10 +197,7 @@ def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Prog
         regions = plan_regions(cohort.surveys, anatomy)
         preparation = plan_preparation(cohort.surveys, regions, cohort.modality)
         partners = mirror_partners(cohort.surveys, anatomy)
-    cases = []
-    for case in each(lambda index: cohort.case(index, preparation), range(len(cohort.entries))):
-        cases.append(case)
-        progress(0.02 * len(cases) / len(cohort.entries), "Preparing the scans")
+    cases = cohort.cases(preparation, portion(progress, 0, 0.02))
     enlarged = enlarged_cohort(cases, anatomy, partners, rng)
     share = 1.0 if settings.method != "full" else 0.02 if start else 0.15
     saved = _checkpoint(cohort, settings, ".mosm")
@@ -222,7 +218,11 @@ def fit_model(cohort: Cohort, settings: Settings, seconds: float, progress: Prog
         if saved:
             save_model(model, saved)
     if starts:
-        left, report = max(deadline - time.monotonic(), 0.3 * seconds), portion(progress, share, 1)
-        networks = _networks(model, cohort, enlarged, starts, settings, left, report)
+        ready = share + 0.01
+        lessons = make_lessons(
+            enlarged, anatomy, model.regions, cohort.modality, portion(progress, share, ready)
+        )
+        left = max(deadline - time.monotonic(), 0.3 * seconds)
+        networks = _networks(lessons, cohort, starts, settings, left, portion(progress, ready, 1))
         model = replace(model, networks=networks)
     return replace(model, about=_about(cohort, settings))
