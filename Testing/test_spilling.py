@@ -1,4 +1,3 @@
-import os
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -31,7 +30,7 @@ def test_items_come_back_whole_in_bounded_memory_and_leave_no_file(monkeypatch, 
         np.testing.assert_equal(back, item(seed))
         assert back["values"].flags.aligned and back["values"].flags.writeable == (seed < 2)
     del items, back
-    assert not os.listdir(tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
