@@ -16,8 +16,11 @@ Cuts = Callable[[dict[str, slice], int], list[tuple[str, int, int]]]
 
 
 def abdomen_cuts(spans: dict[str, slice], depth: int) -> list[tuple[str, int, int]]:
-    top = max(spans["kidney_left"].stop, spans["kidney_right"].stop)
-    return [("above the kidneys", top, depth), ("below the liver", 0, spans["liver"].start)]
+    """Cut where the kidneys and the liver end, and a few slices into them."""
+    top, low = max(spans["kidney_left"].stop, spans["kidney_right"].stop), spans["liver"].start
+    cuts = [("above the kidneys", top, depth), ("below the liver", 0, low)]
+    cuts += [("into the kidneys", top - more, depth) for more in (2, 5)]
+    return cuts + [("into the liver", 0, low + more) for more in (3, 7)]
 
 
 def neck_cuts(spans: dict[str, slice], depth: int) -> list[tuple[str, int, int]]:

@@ -11,6 +11,8 @@ from .organs import OrganFit
 
 LOW_CONFIDENCE = 0.75
 """An organ below this is flagged for a careful look."""
+_LEAST_CHANCE = 0.02
+"""Smaller probabilities are not summed, or the size of the region would count."""
 
 
 def _chances(logits: Array, known: Array | None) -> list[Array]:
@@ -34,14 +36,33 @@ def _fit_chances(fit: OrganFit) -> tuple[list[Array], list[list[Array]]]:
 
 
 def _expected_dice(chance: Array, chosen: Bool) -> float:
-    return float(2 * chance[chosen].sum() / (chance[chance > 0.02].sum() + chosen.sum() + 1e-9))
+    expected = chance[chance > _LEAST_CHANCE].sum()
+    return float(2 * chance[chosen].sum() / (expected + chosen.sum() + 1e-9))
+
+
+def edge_width(logits: Array) -> float:
+    """Return the doubt for each voxel face on an answer's surface: its edge's width, in voxels."""
+    chance = sigmoid(logits)
+    faces = sum(np.count_nonzero(np.diff(logits > 0, axis=axis)) for axis in range(3))
+    doubt = (4 * chance * (1 - chance))[chance > _LEAST_CHANCE].sum()
+    return float(doubt / faces) if faces else np.inf
+
+
+def _lay_scores(fit: OrganFit) -> Array:
+    """Return landmark support and boundary score. A known organ has the usual ones."""
+    if fit.located is None:
+        return np.asarray(fit.model.usual_evidence[fit.index, :2])
+    return np.array([fit.located.start.support, fit.located.outline.score])
+
+
+def support_ratio(fit: OrganFit) -> float:
+    """Return the first of the evidence ratios, without the cost of the NCC."""
+    return float(_lay_scores(fit)[0] / fit.model.usual_evidence[fit.index, 0])
 
 
 def evidence(fit: OrganFit) -> Array:
-    """Return landmark support, boundary score and NCC. A known organ has the usual first two."""
-    located, usual = fit.located, fit.model.usual_evidence[fit.index]
-    found = (located.start.support, located.outline.score) if located else usual[:2]
-    return np.array([*found, fit.ncc])
+    """Return landmark support, boundary score and NCC."""
+    return np.append(_lay_scores(fit), fit.ncc)
 
 
 def evidence_ratios(fit: OrganFit) -> Array:

@@ -51,6 +51,10 @@ class OrganFit:
     def family(self) -> list[str]:
         return self.model.anatomy.family(self.name)
 
+    @property
+    def uses_networks(self) -> bool:
+        return self.method == "full" and bool(self.model.networks)
+
     def _grid_around(self, low: Float64, high: Float64) -> Grid:
         scan = self.image.grid
         spacing = self.model.regions[self.index].spacing(0.8)
@@ -104,7 +108,7 @@ class OrganFit:
                 shape = self.model.shapes[self.index].shape
                 pose = affine_between(shape.mean, shape.vertices(self.located.start.parameters))
             return self._appearance(self.known, pose, search=True)
-        if len(self.family) == 1 or (self.method == "full" and self.model.networks):
+        if len(self.family) == 1 or self.uses_networks:
             return self._appearance_of_image
         masks = {self.name: self.rough_mask, **self.known}
         return self._appearance(masks, pose, search=self.method == "full")
@@ -136,7 +140,7 @@ class OrganFit:
     @lazy
     def fields(self) -> Fields:
         undecided = [name for name in self.family if name not in self.known]
-        if self.method == "full" and self.model.networks and undecided:
+        if self.uses_networks and undecided:
             return self._refined_fields()
         if self.method == "mla" and self.located is not None:
             grid = self._grid_around(*self.appearance.bounds())

@@ -1,17 +1,16 @@
-"""Tells, from landmark and boundary scores, which organs are in the field of view."""
+"""Tells which organs are in the field of view: by Lay's scores, then by the network's answers."""
 
 from collections.abc import Sequence
 
 from ..imaging.masks import occupancy, volume_mm3
+from ..imaging.volume import Volume
 from ..parallel import each
 from ..shapes.boundary import WHOLE_SHARE
-from .confidence import agreement, evidence_ratios
+from .confidence import agreement, edge_width, evidence_ratios, support_ratio
 from .organs import OrganFit
 
-
-def _support(fit: OrganFit) -> float:
-    """Return the first of the evidence ratios, without the cost of the others."""
-    return fit.located.start.support / fit.model.usual_evidence[fit.index, 0] if fit.located else 1
+_CRISP, _BLURRED = 1.0, 1.5
+"""Edge widths. A real organ's is near 0.7, and that of one found where there is none, over 1.1."""
 
 
 def _weight(fit: OrganFit, largest: bool, best_support: float) -> float:
@@ -39,21 +38,51 @@ def _weight(fit: OrganFit, largest: bool, best_support: float) -> float:
     return float(support * boundary * in_view**2) * credible
 
 
-def _covered_share(fit: OrganFit, rival: OrganFit) -> float:
-    mask = fit.rough_mask
-    return float(occupancy(rival.rough_mask, mask.grid).array[mask.array].mean())
+def _is_covered(mask: Volume, rival: Volume) -> bool:
+    return bool(occupancy(rival, mask.grid).array[mask.array].mean() > 0.5)
 
 
 def present_organs(fits: Sequence[OrganFit]) -> list[OrganFit]:
     """Drop organs without evidence, and cut ones that only echo a neighbour with more."""
     largest = max(fits, key=lambda fit: volume_mm3(fit.rough_mask))
-    best_support = max(map(_support, fits))
+    best_support = max(map(support_ratio, fits))
     weights = list(each(lambda fit: _weight(fit, fit is largest, best_support), fits))
 
     def echoes(fit: OrganFit, weight: float) -> bool:
         if fit.located is None or fit.known or fit.located.outline.share_in_view >= WHOLE_SHARE:
             return False
         stronger = (rival for rival, other in zip(fits, weights, strict=True) if other > weight)
-        return any(_covered_share(fit, rival) > 0.5 for rival in stronger)
+        return any(_is_covered(fit.rough_mask, rival.rough_mask) for rival in stronger)
 
     return [fit for fit, w in zip(fits, weights, strict=True) if w > 0 and not echoes(fit, w)]
+
+
+def _answer(fit: OrganFit) -> Volume:
+    if fit.located is None:
+        return fit.rough_mask
+    return fit.fields.organ.with_array(fit.fields.organ.array > 0)
+
+
+def reviewed(fits: Sequence[OrganFit], present: Sequence[OrganFit]) -> list[OrganFit]:
+    """Let the network decide on organs at the edge of the scan, where Lay's scores say little.
+
+    It draws something almost anywhere, but gives a crisp edge only to a real organ.
+    """
+
+    def in_doubt(fit: OrganFit) -> bool:
+        if not fit.uses_networks or fit.located is None or fit.known:
+            return False
+        if fit in present:
+            return fit.located.expected_share < 0.5 and support_ratio(fit) < 0.5
+        return fit.located.expected_share > 0.1 and fit.rough_mask.array.size > 0
+
+    doubtful = list(filter(in_doubt, fits))
+    widths = dict(
+        zip(doubtful, each(lambda fit: edge_width(fit.fields.organ.array), doubtful), strict=True)
+    )
+    kept = [fit for fit in present if widths.get(fit, 0) < _BLURRED]
+    for fit in sorted(doubtful, key=widths.__getitem__):
+        crisp = fit not in present and widths[fit] < _CRISP
+        if crisp and not any(_is_covered(_answer(fit), taken) for taken in each(_answer, kept)):
+            kept.append(fit)
+    return [fit for fit in fits if fit in kept]

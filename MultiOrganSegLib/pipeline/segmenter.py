@@ -20,7 +20,7 @@ from ..shapes.locating import Located
 from .confidence import LOW_CONFIDENCE, confidences, uncertainty
 from .finishing import check_known, finish, is_cut
 from .organs import OrganFit, locate
-from .presence import present_organs
+from .presence import present_organs, reviewed
 from .refusal import check_anatomy, check_values, looks_reversed
 
 _REVERSED = (
@@ -100,6 +100,7 @@ class Segmenter:
                 if not force:
                     check_anatomy(self.scan, present, self.model.about.name)
             progress(0.5, "Outlining the organs")
+            present = reviewed(fits, present)
             trust: dict[str, float] = {}
             for done, values in enumerate(each(confidences, present), 1):
                 trust |= values

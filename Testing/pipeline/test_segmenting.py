@@ -161,6 +161,14 @@ def test_the_dome_of_a_liver_is_not_taken_for_its_middle(real_data, name, slices
     assert overlap(array(result.labels) == 1, array(truth) == 1) > 0.85
 
 
+@pytest.mark.parametrize("name", ["openkbp_126", "openkbp_132"])
+def test_the_top_of_the_cord_is_found_and_no_larynx_with_it(real_data, name):
+    scan, truth = real_pair(real_data / "headneck_ct", name)
+    start = int(np.percentile(np.nonzero(array(truth) == 2)[0], 80))
+    found = array(mos.segment(scan[:, :, start:], mos.load_model("headneck-ct")).labels)
+    assert overlap(found == 2, array(truth)[start:] == 2) > 0.7 and 6 not in found
+
+
 def test_a_real_scan_and_one_cut_above_the_kidneys(real_data):
     model = mos.load_model("abdomen-mr")
     scan, truth = real_pair(real_data / "abdomen_mr", "chaos_19")
