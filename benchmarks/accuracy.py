@@ -10,7 +10,6 @@ import numpy as np
 
 import MultiOrganSegLib as mos
 from MultiOrganSegLib.evaluation.experiments import score_cases
-from MultiOrganSegLib.evaluation.metrics import compare
 from MultiOrganSegLib.evaluation.scoring import Row
 from MultiOrganSegLib.evaluation.summary import summary_text
 from MultiOrganSegLib.landmarks.detection import detect
@@ -18,8 +17,9 @@ from MultiOrganSegLib.parallel import using_threads
 from MultiOrganSegLib.pipeline.organs import locate
 from MultiOrganSegLib.shapes.correspondence import Template
 
+from .readers import known_gland_reader, readers
 from .slabs import abdomen_cuts, neck_cuts, show_slabs
-from .splits import ABDOMEN, DATA, HEADNECK, PROSTATE, Study, Trial, run_chosen
+from .splits import ABDOMEN, HEADNECK, PROSTATE, Study, Trial, run_chosen
 from .warped_ct import write_warped_cts
 
 
@@ -40,23 +40,6 @@ def _show(
 
 def prostate() -> None:
     _show(PROSTATE, PROSTATE.trials())
-
-
-def readers() -> None:
-    """The second reader and the model, each against the first, on the scans that both drew."""
-    names, scores = ("prostate", "central_gland", "peripheral_zone"), {"reader": [], "model": []}
-    for model, tests in PROSTATE.trials():
-        for index in tests:
-            entry, first = PROSTATE.cohort.entries[index], PROSTATE.cohort.surveys[index].masks
-            path = DATA / "prostate_zones/labels_reader2" / entry.label.name
-            if not path.exists():
-                continue
-            scan = entry.read_scan()
-            second = mos.read_reference(path, scan.image, model.anatomy)
-            for who, masks in zip(scores, (second, mos.segment(scan, model).masks), strict=True):
-                scores[who].append([compare(masks[name], first[name]).dice for name in names])
-    for who, dices in scores.items():
-        print(f"{who}, {len(dices)} scans:", *map("{} {:.3f}".format, names, np.mean(dices, 0)))
 
 
 def ingredients() -> None:
@@ -130,5 +113,14 @@ def context() -> None:
 
 if __name__ == "__main__":
     run_chosen(
-        __doc__, prostate, readers, ingredients, new_site, abdomen, headneck, dozen_organs, context
+        __doc__,
+        prostate,
+        readers,
+        known_gland_reader,
+        ingredients,
+        new_site,
+        abdomen,
+        headneck,
+        dozen_organs,
+        context,
     )

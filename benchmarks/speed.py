@@ -1,6 +1,7 @@
 """Times every feature through each interface. Run it with nothing else running."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import SimpleITK as sitk
 
 import MultiOrganSegLib as mos
@@ -20,6 +22,7 @@ from Testing.dicom.writing import write_series
 from Testing.phantoms import PELVIS_CT, write_dataset
 
 from .splits import ABDOMEN, DATA, HEADNECK, PROSTATE, run_chosen
+from .warped_ct import write_warped_cts
 
 USUAL = DATA / "prostate_gland/images/promise12_test06.nii.gz"
 OURS = [str(Path(sys.executable).with_name("multiorganseg"))]
@@ -242,5 +245,27 @@ def training() -> None:
             )
 
 
+def large_training() -> None:
+    """Default training on 200 CTs with a dozen organs: 20 warped scans, ten times each."""
+    with tempfile.TemporaryDirectory() as folder:
+        data = write_warped_cts(Path(folder), 20)
+        for path in list(data.glob("*/*.nii.gz")):
+            for copy in range(9):
+                path.with_name(f"copy{copy}_{path.name}").hardlink_to(path)
+        began, free, memory, disk = time.perf_counter(), shutil.disk_usage(folder).free, 0, 0
+        child = psutil.Popen([*OURS, "train", data, "-o", data / "m.mosm"])
+        while child.poll() is None:
+            # Pages of files are left out, since the system takes them back when it is short.
+            usage = child.memory_info()
+            memory = max(memory, usage.rss - usage.shared)
+            disk = max(disk, free - shutil.disk_usage(folder).free)
+            time.sleep(0.2)
+    minutes = (time.perf_counter() - began) / 60
+    print(f"Status {child.returncode}: {minutes:.1f} minutes, {memory / 1e9:.1f} GB of memory")
+    print(f"{disk / 1e9:.1f} GB of temporary files")
+
+
 if __name__ == "__main__":
-    run_chosen(__doc__, features, models, peer, kernels, cohort, whole_body, training)
+    run_chosen(
+        __doc__, features, models, peer, kernels, cohort, whole_body, training, large_training
+    )
