@@ -24,10 +24,11 @@ def abdomen_cuts(spans: dict[str, slice], depth: int) -> list[tuple[str, int, in
 
 
 def neck_cuts(spans: dict[str, slice], depth: int) -> list[tuple[str, int, int]]:
-    """Cut at the organs' mean height, and 12 slices further each way."""
+    """Cut at several numbers of slices from the organs' mean height, and keep either side."""
     middle = int(np.mean([(span.start + span.stop) / 2 for span in spans.values()]))
-    lower = [("lower part", 0, middle - gap) for gap in (0, 12)]
-    return lower + [("upper part", middle + gap, depth) for gap in (0, 12)]
+    gaps = (-8, 0, 6, 12, 20)
+    lower = [("lower part", 0, middle - gap) for gap in gaps]
+    return lower + [("upper part", middle + gap, depth) for gap in gaps]
 
 
 def show_slabs(study: Study, trials: Sequence[Trial], method: str, cuts: Cuts) -> None:
