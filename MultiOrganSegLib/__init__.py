@@ -6,7 +6,7 @@ Names are imported on first use, so that the command line starts at once.
 import importlib
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 _HOMES = {
     "Cancelled": "errors",
