@@ -86,9 +86,9 @@ def cross_validate_cohort(
     progress(0, "Cross-validating")
     # Processes, because PyTorch's seed and thread count belong to a whole process.
     outcomes = spread(train_and_score, jobs, cores, scheduler, "loky")
-    for done, ((repeat, fold, _), scored) in enumerate(zip(splits, outcomes, strict=True), 1):
+    finished = reported(outcomes, len(splits), progress, "Cross-validating")
+    for (repeat, fold, _), scored in zip(splits, finished, strict=True):
         rows += [replace(row, repeat=repeat, fold=fold) for row in scored]
-        progress(done / len(splits), "Cross-validating")
     return rows
 
 

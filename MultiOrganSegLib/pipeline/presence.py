@@ -10,7 +10,7 @@ from .confidence import agreement, edge_width, evidence_ratios, support_ratio
 from .organs import OrganFit
 
 _CRISP, _BLURRED = 1.0, 1.5
-"""Edge widths. A real organ's is near 0.7, and that of one found where there is none, over 1.1."""
+"""Edge widths. A real organ's is near 0.7, and an invented one's is seldom under 1."""
 
 
 def _weight(fit: OrganFit, largest: bool, best_support: float) -> float:

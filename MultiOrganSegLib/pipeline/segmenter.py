@@ -13,7 +13,7 @@ from ..imaging.volume import Volume, view_of
 from ..lazy import lazy
 from ..model.model import Model
 from ..parallel import each, using_threads
-from ..progress import Progress, silent
+from ..progress import Progress, portion, reported, silent
 from ..resources import METHODS
 from ..results.result import Finding, Result, Status
 from ..shapes.locating import Located
@@ -102,9 +102,9 @@ class Segmenter:
             progress(0.5, "Outlining the organs")
             present = reviewed(fits, present)
             trust: dict[str, float] = {}
-            for done, values in enumerate(each(confidences, present), 1):
+            scored, report = each(confidences, present), portion(progress, 0.5, 0.9)
+            for values in reported(scored, len(present), report, "Outlining the organs"):
                 trust |= values
-                progress(0.5 + 0.4 * done / len(present), "Outlining the organs")
             result = self._result(present, masks, trust, method, asked, notes)
         progress(1.0, "Done")
         return result
