@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import MultiOrganSegLib as mos
+from MultiOrganSegLib._util.memo import Memo
 from MultiOrganSegLib.imaging.masks import crop_of, tight
 from MultiOrganSegLib.imaging.scan import Scan
 from MultiOrganSegLib.imaging.volume import Volume, view_of
@@ -29,7 +30,7 @@ def _voxels(scan: Scan) -> Volume:
 def _located(model: mos.Model, scan: Scan) -> Volume:
     """Return the model's best answer, even if it would call the gland absent."""
     image = prepare(scan, model.plan.preparation).image
-    answers = predictions_from(model, image, propose(model, image), Method.FULL)
+    answers = predictions_from(model, image, propose(model, image), Method.FULL, Memo())
     best = judge(model, measured(model, answers), [ORGAN]).present[ORGAN]
     inside = tight(best.logits.inside)
     return inside if inside.array.size else best.proposal.mask

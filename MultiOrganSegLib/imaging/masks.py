@@ -134,8 +134,11 @@ def signed_distance(mask: Volume, spacing: float, margin_mm: float) -> Volume:
 
 def numbered_pieces(mask: Bool) -> Array:
     """Return each voxel's connected piece, counted from 1. Pieces that meet at a corner are one."""
-    image = sitk.ConnectedComponent(sitk.GetImageFromArray(mask.view(np.uint8)), True)
-    return sitk.GetArrayFromImage(image)
+    numbering = sitk.ConnectedComponentImageFilter()
+    numbering.FullyConnectedOn()
+    # Starting threads takes longer than an organ's mask does.
+    numbering.SetNumberOfWorkUnits(1)
+    return sitk.GetArrayFromImage(numbering.Execute(sitk.GetImageFromArray(mask.view(np.uint8))))
 
 
 def main_pieces(mask: Bool, least_share: float) -> Bool:

@@ -14,7 +14,7 @@ from ..landmarks.estimate import Estimate
 from ..model.model import Model
 from ..network.coarse import CoarseNetwork, coarse_odds
 from ..results.findings import is_cut
-from .constellation import in_constellation
+from .constellation import LEAST_ORGANS, Constellation, in_constellation
 from .method import Method
 from .propose import Proposal, outline_dice, propose, propose_given, relative_size
 from .refine import Prediction, refine, uses_networks
@@ -36,18 +36,25 @@ class _CoarseShape(NamedTuple):
     """Empty if it proposes nothing."""
 
 
-def _coarse_shapes(model: Model, coarse: CoarseNetwork, image: Volume) -> list[_CoarseShape]:
+def _coarse_view(
+    model: Model, coarse: CoarseNetwork, image: Volume
+) -> tuple[list[Volume], Constellation]:
+    require_workable(image.grid, coarse.spacing)
+    odds = coarse_odds(coarse, image, len(model.anatomy.organs))
+    return odds, in_constellation(model, odds, coarse.usual_dice)
+
+
+def _coarse_shapes(
+    model: Model, coarse: CoarseNetwork, image: Volume, once: Memo
+) -> list[_CoarseShape]:
     def shape(odds: Volume, placed: Bool, usual_dice: float) -> _CoarseShape:
         inside = main_pieces(placed, SMALLEST_PIECE)
         probability = odds.with_array(sigmoid(odds.array) * (inside | (odds.array <= 0)))
         mask = tight(odds.with_array(inside & (usual_dice >= coarse.USEFUL_DICE)))
         return _CoarseShape(probability, mask)
 
-    require_workable(image.grid, coarse.spacing)
-    odds = coarse_odds(coarse, image, len(model.anatomy.organs))
-    organs = zip(
-        odds, in_constellation(model, odds, coarse.usual_dice), coarse.usual_dice, strict=True
-    )
+    odds, constellation = once(_coarse_view, (), model, coarse, image)
+    organs = zip(odds, constellation.kept, coarse.usual_dice, strict=True)
     return list(thread_map(lambda organ: shape(*organ), organs))
 
 
@@ -55,12 +62,19 @@ def _coarse(model: Model, image: Volume, method: Method, once: Memo) -> dict[str
     """Return each organ's shape, if the method and the model have a coarse network."""
     if not (model.coarse and uses_networks(model, method)):
         return {}
-    shapes = once(_coarse_shapes, (), model, model.coarse, image)
+    shapes = once(_coarse_shapes, (), model, model.coarse, image, once)
     return dict(zip(model.anatomy.organs, shapes, strict=True))
 
 
 def _coarse_leads(model: Model) -> bool:
     return bool(model.coarse and model.coarse.usual_dice.max() >= _WELL_TRAINED)
+
+
+def layout_support(model: Model, image: Volume, once: Memo) -> float | None:
+    """Return how well the organs lie as they should, if a coarse network can tell."""
+    if not _coarse_leads(model) or len(model.anatomy.organs) < LEAST_ORGANS:
+        return None
+    return once(_coarse_view, (), model, model.coarse, image)[1].support
 
 
 def lay_proposals(
@@ -123,13 +137,9 @@ def refined(
 
 
 def predictions_from(
-    model: Model,
-    image: Volume,
-    proposals: Mapping[str, Proposal],
-    method: Method,
-    once: Memo | None = None,
+    model: Model, image: Volume, proposals: Mapping[str, Proposal], method: Method, once: Memo
 ) -> list[Prediction]:
     """Return every answer that an automatic run would choose among."""
-    candidates = gather(model, image, proposals, method, once or Memo())
+    candidates = gather(model, image, proposals, method, once)
     answers = refined(candidates, lambda proposal: refine(model, image, proposal, method, {}))
     return [prediction for organ in answers for prediction in organ]

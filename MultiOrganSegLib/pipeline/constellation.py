@@ -15,7 +15,7 @@ from ..imaging.volume import Volume
 from ..model.model import Model
 from ..shapes.locating import usual_centres
 
-_LEAST_ORGANS = 3
+LEAST_ORGANS = 3
 """Fewer cannot outvote a wrong one."""
 _SLACK = 0.8
 """An organ's centre may stray by half its extent, and this many usual diameters of all organs."""
@@ -27,6 +27,13 @@ class _Pieces(NamedTuple):
     centres: Float64
     weights: Float64
     """From 0 to 1: how sure the network is of each, and how near its size is to the usual."""
+
+
+class Constellation(NamedTuple):
+    kept: list[Bool]
+    """Each organ's voxels."""
+    support: float
+    """About the number of organs that are found where the others say they should be."""
 
 
 def _pieces(odds: Volume, usual_mm3: float) -> _Pieces:
@@ -42,12 +49,12 @@ def _pieces(odds: Volume, usual_mm3: float) -> _Pieces:
     return _Pieces(numbers, centres, certainty * np.minimum(ratios, 1 / ratios))
 
 
-def in_constellation(model: Model, odds: Sequence[Volume], trust: Float64) -> list[Bool]:
-    """Return each organ's voxels to keep, given its log odds and how far they count."""
+def in_constellation(model: Model, odds: Sequence[Volume], trust: Float64) -> Constellation:
+    """Take each organ's log odds, and how far they count."""
     regions = model.plan.regions
     found = [_pieces(o, np.pi / 6 * r.diameter_mm**3) for o, r in zip(odds, regions, strict=True)]
-    if sum(len(one.weights) > 0 for one in found) < _LEAST_ORGANS:
-        return [one.numbers > 0 for one in found]
+    if sum(len(one.weights) > 0 for one in found) < LEAST_ORGANS:
+        return Constellation([one.numbers > 0 for one in found], 0.0)
     slack = _SLACK * np.median([region.diameter_mm for region in regions])
     reaches = [region.extent_mm / 2 + slack for region in regions]
     # Each piece votes for where the body lies.
@@ -59,7 +66,8 @@ def in_constellation(model: Model, odds: Sequence[Volume], trust: Float64) -> li
         squares = (((places[:, None] - own) / (reach / 2)) ** 2).sum(axis=2)
         support += share * (one.weights * np.exp(-0.5 * squares)).max(axis=1, initial=0)
     body = places[support.argmax()]
-    return [
+    kept = [
         np.append(False, (np.abs(own - body) < reach).all(axis=1))[one.numbers]
         for one, own, reach in zip(found, votes, reaches, strict=True)
     ]
+    return Constellation(kept, float(support.max()))

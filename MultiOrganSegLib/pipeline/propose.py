@@ -20,7 +20,7 @@ from ..shapes.distribution import ShapeModel
 from ..shapes.locating import Located, Sighting, find_landmarks, landmarks_around, locate_organs
 from .method import Method
 
-_AGREEING_SHARE = 0.8
+_AGREEING_SHARE = 0.5
 """Of the coarse network's usual Dice on an organ. Two right shapes overlap by more than this."""
 _BORDER_VOXELS = 3
 _NATIVE_WITHIN = 1.5

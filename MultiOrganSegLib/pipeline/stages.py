@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from .._util.memo import Memo
+from ..errors import WrongScanError
 from ..imaging.scan import Scan
 from ..imaging.volume import Volume
 from ..landmarks.estimate import Estimate
@@ -16,7 +17,7 @@ from .outcome import Outcome
 from .prepare import Prepared, prepare
 from .propose import Proposal, propose_given
 from .quality.judge import Judgement, judge, measured
-from .quality.refusal import Suitability, check_anatomy, check_values
+from .quality.refusal import Suitability, check_anatomy, check_values, suitability_of
 from .refine import Prediction, heeded_structures, refine
 
 
@@ -68,23 +69,27 @@ class Stages:
         certain = {model.anatomy.organ_of(name) for name in given}
         return proposals, judge(model, measured(model, predictions), certain)
 
-    def _checked(
-        self, method: Method, estimate: Estimate, force: bool, progress: Progress
-    ) -> tuple[Judgement, Suitability]:
-        proposals, judgement = self._judged({}, method, estimate, progress)
-        checked = check_anatomy(self.model, self.prepared, proposals, judgement, method, force)
-        return judgement, checked
-
     def _automatic(
-        self, method: Method, estimate: Estimate, force: bool, progress: Progress
-    ) -> tuple[Judgement, Suitability]:
-        key = (method, estimate, force)
-        return self._once(Stages._checked, key, self, *key, progress)
+        self, method: Method, estimate: Estimate, progress: Progress
+    ) -> tuple[dict[str, Proposal], Judgement, Suitability]:
+        key = method, estimate
+        judged = self._once(Stages._judged, key, self, {}, *key, progress)
+        image, once = self.prepared.image, self._once
+        return *judged, once(suitability_of, key, self.model, image, *judged, method, once)
 
     def suitability(self) -> float:
-        """Return the log odds that the scan suits the model, or refuse it, as a plain run would."""
+        """Return the log odds that the scan suits the model. Its orientation is not searched."""
         self.check_values()
-        return self._automatic(Method.FULL, Estimate.PEAK, False, silent)[1].log_odds
+        return self._automatic(Method.FULL, Estimate.PEAK, silent)[2].log_odds
+
+    def refusal(self) -> WrongScanError | None:
+        """Return the error with which a plain run would refuse the scan, if it would."""
+        try:
+            self.check_values()
+            self.outcome({}, Method.FULL, Estimate.PEAK, False, silent)
+        except WrongScanError as error:
+            return error
+        return None
 
     def outcome(
         self,
@@ -99,7 +104,9 @@ class Stages:
         if given:
             judgement = self._judged(given, method, estimate, progress)[1]
         else:
-            judgement, (_, notes) = self._automatic(method, estimate, force, progress)
+            _, judgement, _ = automatic = self._automatic(method, estimate, progress)
+            facts = self.model, self.prepared, *automatic, method, force, self._once
+            notes = self._once(check_anatomy, (method, estimate, force), *facts)
         present, trust = judgement.present, judgement.confidence
         outcome = Outcome(method, present, {}, trust, {}, notes, self.prepared.grid)
         return finished(self.model, self.prepared, outcome, given)

@@ -23,4 +23,4 @@ def test_a_piece_far_from_the_other_organs_goes_even_if_it_is_the_larger(seed):
     seen = list(organs)
     seen[seed] = organs[seed] | ball(centres[seed] - [400, 0, 0], sizes[seed])
     odds = [Volume(np.where(mask, 5, -5).astype(np.float32), grid) for mask in seen]
-    assert np.array_equal(in_constellation(model, odds, np.ones(4)), organs)
+    assert np.array_equal(in_constellation(model, odds, np.ones(4)).kept, organs)

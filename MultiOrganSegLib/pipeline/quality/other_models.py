@@ -39,8 +39,10 @@ def _unlikeness(stages: Stages) -> tuple[bool, bool, float]:
     return _modality_of(scan) != model.modality, not is_named, float(np.abs(np.log(ratios)).sum())
 
 
-def _most_suited(source: object, series: str | int | None, models: Iterable[Model]) -> Stages:
-    """Try models until one clearly suits. Tags and values turn most down before any stage runs."""
+def _trials(
+    source: object, series: str | int | None, models: Iterable[Model]
+) -> tuple[list[Stages], list[InputError]]:
+    """Return the stages of each model that can read the scan, and why the others cannot."""
     source, trials = rereadable(source), []
     unread: list[InputError] = []
     for model in models:
@@ -48,18 +50,26 @@ def _most_suited(source: object, series: str | int | None, models: Iterable[Mode
             trials.append(Stages(scan_for(source, model, series), model))
         except InputError as error:
             unread.append(error)
-    trials.sort(key=_unlikeness)
-    odds: dict[Stages, float] = {}
-    refusals: list[InputError] = []
+    return sorted(trials, key=_unlikeness), unread
+
+
+def _most_suited(trials: Iterable[Stages]) -> Stages | None:
+    """Try models until one clearly suits. Tags and values turn most down before any stage runs."""
+    best, highest = None, 0.0
     for stages in trials:
-        try:
-            odds[stages] = stages.suitability()
-        except WrongScanError as error:
-            refusals.append(error)
-        if odds.get(stages, 0) >= IN_DOUBT:
+        with suppress(WrongScanError):
+            if (odds := stages.suitability()) >= highest:
+                best, highest = stages, odds
+        if highest >= IN_DOUBT:
             break
-    if odds:
-        return max(odds, key=odds.__getitem__)
+    return best
+
+
+def chosen_for(source: object, series: str | int | None) -> Stages:
+    """Return the stages of the shipped model that suits a scan best, with their work done."""
+    trials, unread = _trials(source, series, all_shipped())
+    if best := _most_suited(trials):
+        return best
     # A study may hold the right series among several, of which the user must name one.
     for problem in unread:
         if not isinstance(problem, WrongScanError):
@@ -67,13 +77,8 @@ def _most_suited(source: object, series: str | int | None, models: Iterable[Mode
     if not trials:
         raise unread[0] if unread else WrongScanError("no model is shipped", "model")
     name, nearest = trials[0].scan.name, trials[0].model.about.name
-    reason = str(refusals[0]).removeprefix(f"{name}: ")
+    reason = str(trials[0].refusal()).removeprefix(f"{name}: ")
     raise WrongScanError(f"{name}: no shipped model suits it; for {nearest}, {reason}", "model")
-
-
-def chosen_for(source: object, series: str | int | None) -> Stages:
-    """Return the stages of the shipped model that suits a scan best, with their work done."""
-    return _most_suited(source, series, all_shipped())
 
 
 @contextmanager
@@ -85,7 +90,8 @@ def naming_the_model(source: object, series: str | int | None, model: Model) -> 
         others = [other for other in all_shipped() if other.about.name != model.about.name]
         advice = ""
         with suppress(InputError):
-            advice = f"{_most_suited(source, series, others).model.about.name} suits it"
+            if best := _most_suited(_trials(source, series, others)[0]):
+                advice = f"{best.model.about.name} suits it"
         # Forcing a scan of another modality would give nonsense, so that is not offered.
         if not advice and isinstance(source, Scan) and _is_surely_not(source, model):
             advice = "no shipped model suits it"

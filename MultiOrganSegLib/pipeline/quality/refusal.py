@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._util.memo import Memo
 from ...errors import WrongScanError
 from ...imaging.masks import tight, volume_mm3
 from ...imaging.modality import Modality
@@ -14,7 +15,7 @@ from ...imaging.tags import why_unsuited
 from ...imaging.volume import Grid, Volume, view_of
 from ...model.model import Model
 from ...results.findings import is_cut
-from ..candidates import predictions_from
+from ..candidates import layout_support, predictions_from
 from ..method import Method
 from ..prepare import Prepared
 from ..propose import Proposal, propose
@@ -45,9 +46,11 @@ _CT_AIR_HU = -700
 
 
 class Suitability(NamedTuple):
+    """Log odds: that the scan suits the model, that its contrast does, and that it is upright."""
+
     log_odds: float
-    notes: tuple[str, ...]
-    """On what is odd about the scan."""
+    contrast: float
+    upright: float
 
 
 def refusal(scan: Scan, reason: str) -> WrongScanError:
@@ -108,9 +111,13 @@ def check_values(model: Model, scan: Scan) -> None:
 
 
 def _judged(
-    model: Model, image: Volume, proposals: Mapping[str, Proposal], method: Method
+    model: Model, image: Volume, proposals: Mapping[str, Proposal], method: Method, once: Memo
 ) -> Judgement:
-    return judge(model, measured(model, predictions_from(model, image, proposals, method)))
+    return judge(model, measured(model, predictions_from(model, image, proposals, method, once)))
+
+
+def _papers_of(method: Method) -> Method:
+    return Method.LANDMARKS if method is Method.FULL else method
 
 
 def _doubted_axes(model: Model, upright: float, organs: int) -> list[int]:
@@ -124,14 +131,23 @@ def _doubted_axes(model: Model, upright: float, organs: int) -> list[int]:
 
 
 def _reversed_axis(
-    model: Model, image: Volume, proposals: Mapping[str, Proposal], method: Method, axes: list[int]
+    model: Model,
+    image: Volume,
+    proposals: Mapping[str, Proposal],
+    method: Method,
+    axes: list[int],
+    once: Memo,
 ) -> str | None:
     """Return the direction in which the scan, turned over, would fit far better, if any."""
-    least = max(_judged(model, image, proposals, method).upright + _CLEARLY_BETTER, _UPRIGHT)
-    best = None
+    upright = _judged(model, image, proposals, method, once).upright
+    least, best = max(upright + _CLEARLY_BETTER, _UPRIGHT), None
+    support = layout_support(model, image, once)
     for axis in axes:
-        turned = image.with_array(np.flip(image.array, axis).copy())
-        odds = _judged(model, turned, propose(model, turned, method), method).upright
+        turned, afresh = image.with_array(np.flip(image.array, axis).copy()), Memo()
+        # The coarse network rules most turns out, in a tenth of the time of Lay's search.
+        if support and (layout_support(model, turned, afresh) or 0) < support:
+            continue
+        odds = _judged(model, turned, propose(model, turned, method), method, afresh).upright
         if odds > least:
             best, least = _AXES[axis], odds
             if odds > _SURELY_UPRIGHT:
@@ -156,28 +172,42 @@ def _size_notes(model: Model, present: Mapping[str, Prediction], scan: Grid) -> 
     return notes
 
 
+def suitability_of(
+    model: Model,
+    image: Volume,
+    proposals: Mapping[str, Proposal],
+    judgement: Judgement,
+    method: Method,
+    once: Memo,
+) -> Suitability:
+    """Weigh a run's evidence. Where it is doubtful, the other kind of method has a say."""
+    anatomy, upright = judgement.suitability, judgement.upright
+    papers, contrast = _papers_of(method), _contrast(model, image, judgement)
+    if model.networks and method is papers and (anatomy < IN_DOUBT or contrast < DOUBTFUL):
+        second = _judged(model, image, proposals, Method.FULL, once)
+        anatomy, upright = second.suitability, second.upright
+        contrast = _contrast(model, image, second) if second.present else contrast
+    elif model.networks and anatomy < 0:
+        # A briefly trained network is unsure of right scans too, so sure landmarks overrule it.
+        anatomy = _judged(model, image, proposals, papers, once).suitability - IN_DOUBT
+    return Suitability(min(anatomy, contrast) if judgement.present else -np.inf, contrast, upright)
+
+
 def check_anatomy(
     model: Model,
     prepared: Prepared,
     proposals: Mapping[str, Proposal],
     judgement: Judgement,
+    suitability: Suitability,
     method: Method,
     force: bool,
-) -> Suitability:
-    """Refuse, unless forced, a scan that does not suit the model."""
-    image, suitability, upright = prepared.image, judgement.suitability, judgement.upright
-    papers = Method.LANDMARKS if method is Method.FULL else method
-    contrast = _contrast(model, image, judgement)
-    if model.networks and method is papers and (suitability < IN_DOUBT or contrast < DOUBTFUL):
-        second = _judged(model, image, proposals, Method.FULL)
-        suitability, upright = second.suitability, second.upright
-        contrast = _contrast(model, image, second) if second.present else contrast
-    elif model.networks and not force and suitability < 0:
-        # A briefly trained network is unsure of right scans too, so sure landmarks overrule it.
-        suitability = _judged(model, image, proposals, papers).suitability - IN_DOUBT
-    doubted = _doubted_axes(model, upright, len(proposals))
-    axis = _reversed_axis(model, image, proposals, papers, doubted) if doubted else None
-    if not force and (min(suitability, contrast) < 0 or not judgement.present):
+    once: Memo,
+) -> tuple[str, ...]:
+    """Refuse, unless forced, a scan that does not suit the model. Return notes on what is odd."""
+    image, (log_odds, contrast, upright) = prepared.image, suitability
+    doubted, papers = _doubted_axes(model, upright, len(proposals)), _papers_of(method)
+    axis = _reversed_axis(model, image, proposals, papers, doubted, once) if doubted else None
+    if not force and log_odds < 0:
         reason = f"it does not look like the scans that {model.about.name} was trained on"
         hint = f": {_OTHER_CONTRAST}" if contrast < 0 else ""
         if axis:
@@ -193,4 +223,4 @@ def check_anatomy(
             f"The anatomy is implausible: it fits better turned {axis}. "
             "Check the file's orientation; nothing was flipped."
         )
-    return Suitability(min(suitability, contrast), tuple(notes))
+    return tuple(notes)
