@@ -1,3 +1,4 @@
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,6 +23,9 @@ ON_SLICERS_VERSIONS = (
     "results/test_measurements.py",
 )
 
+# Each takes a minute or more. Begun last, one would leave the other cores idle.
+SLOWEST = ("test_installing", "test_packaging", "test_networks", "test_training", "test_evaluation")
+
 collect_ignore = [] if find_spec("slicer") else ["extension"]
 
 
@@ -31,6 +35,10 @@ def pytest_itemcollected(item):
         item.add_marker("slicer")
     if "build" in item.fixturenames:
         item.add_marker("kernel")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
 
 
 @pytest.fixture(scope="session")
@@ -75,8 +83,16 @@ def pelvis_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def pelvis_model(pelvis_folder):
-    return mos.train(pelvis_folder, mos.Settings(minutes=0.8, method="mla"))
+def pelvis_model(pelvis_folder, tmp_path_factory):
+    """It is trained once for all of a run's processes."""
+    from filelock import FileLock
+
+    own = tmp_path_factory.getbasetemp()
+    path = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "pelvis.mosm"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            mos.save_model(mos.train(pelvis_folder, mos.Settings(minutes=0.8, method="mla")), path)
+    return mos.load_model(path)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from MultiOrganSegLib.training.scoring import Row
 
 from .readers import known_gland_reader, readers
 from .slabs import abdomen_cuts, neck_cuts, show_slabs
-from .splits import ABDOMEN, ABDOMEN_CT, HEADNECK, PROSTATE, Study, Trial, run_chosen
+from .splits import ABDOMEN, HEADNECK, PROSTATE, Study, Trial, run_chosen
 
 
 def scored(study: Study, trials: Iterable[Trial], method: str) -> list[Row]:
@@ -53,10 +53,6 @@ def abdomen() -> None:
     print("One hold-out:")
     _show(ABDOMEN, [ABDOMEN.hold_out()], ["landmarks", "full"])
     show_slabs(ABDOMEN, [ABDOMEN.hold_out()], "full", abdomen_cuts)
-
-
-def abdomen_ct() -> None:
-    _show(ABDOMEN_CT, [ABDOMEN_CT.hold_out()])
 
 
 def headneck() -> None:
@@ -107,7 +103,6 @@ if __name__ == "__main__":
         known_gland_reader,
         prostate_papers,
         abdomen,
-        abdomen_ct,
         headneck,
         context,
     )

@@ -8,8 +8,6 @@ import numpy as np
 import SimpleITK as sitk
 
 import MultiOrganSegLib as mos
-from MultiOrganSegLib.imaging.resample import smooth_noise, smoothed
-from MultiOrganSegLib.imaging.volume import view_of
 from MultiOrganSegLib.pipeline.quality.contrast import DOUBTFUL, least_odds
 from MultiOrganSegLib.training.contrast import Observed, fitted_check, observed_in
 from MultiOrganSegLib.training.contrast_examples import Simulator
@@ -19,16 +17,6 @@ from support.storage_changes import CHANGES
 
 from .sequences import ORGAN, t2_examples, wrong_patients
 from .splits import DATA, HEADNECK, PROSTATE, STUDIES, run_chosen
-
-
-def degraded(image: sitk.Image, rng: np.random.Generator) -> sitk.Image:
-    """Add blur, noise, a bias field and a motion ghost, at one random strength."""
-    volume, strength = view_of(image), rng.uniform(0.2, 1)
-    values = smoothed(volume, 2.5 * strength * rng.random(3)).array
-    values = values + strength * rng.random() * np.roll(values, int(12 / volume.grid.spacing[1]), 1)
-    values *= np.exp(0.5 * strength * smooth_noise(volume.grid, 60, rng))
-    noise = smooth_noise(volume.grid, 4, rng) * 0.4 * strength * np.median(values)
-    return volume.with_array(np.abs(values + noise)).to_image()
 
 
 def _refused(image: sitk.Image, model: mos.Model) -> bool:

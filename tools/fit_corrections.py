@@ -11,15 +11,16 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import SimpleITK as sitk
 import torch
 
 import MultiOrganSegLib as mos
 from benchmarks.corrections import Trial, trials
 from benchmarks.splits import HEADNECK, PROSTATE
-from benchmarks.trust import degraded
 from MultiOrganSegLib._util.arrays import sigmoid
 from MultiOrganSegLib.imaging.masks import occupancy, placed, tight
-from MultiOrganSegLib.imaging.resample import smoothed
+from MultiOrganSegLib.imaging.resample import smooth_noise, smoothed
+from MultiOrganSegLib.imaging.volume import view_of
 from MultiOrganSegLib.pipeline.corrections import spread, steer
 from MultiOrganSegLib.pipeline.corrections.features import Surroundings, candidates
 from MultiOrganSegLib.training.simulated_reader import (
@@ -34,6 +35,16 @@ _WIDTHS = (96, 48)
 _NECKS, _ORGAN_ODDS = 12, 0.4
 """These give about a fifth of the examples, so that no one kind of organ sets the rule."""
 _BATCH, _EPOCHS = 2048, 6
+
+
+def degraded(image: sitk.Image, rng: np.random.Generator) -> sitk.Image:
+    """Add blur, noise, a bias field and a motion ghost, at one random strength."""
+    volume, strength = view_of(image), rng.uniform(0.2, 1)
+    values = smoothed(volume, 2.5 * strength * rng.random(3)).array
+    values = values + strength * rng.random() * np.roll(values, int(12 / volume.grid.spacing[1]), 1)
+    values *= np.exp(0.5 * strength * smooth_noise(volume.grid, 60, rng))
+    noise = smooth_noise(volume.grid, 4, rng) * 0.4 * strength * np.median(values)
+    return volume.with_array(np.abs(values + noise)).to_image()
 
 
 def stroke(rng: np.random.Generator, name, mask, reference, scan) -> mos.Drawing:

@@ -121,15 +121,19 @@ def signed_distance(mask: Volume, spacing: float, margin_mm: float) -> Volume:
     grid = mask.grid.covering(mask.grid.low - margin_mm, mask.grid.high + margin_mm, spacing)
     filled = occupancy(mask, grid).array
     inside = filled >= min(0.5, filled.max())
-    image = Volume(inside, grid).to_image()
 
-    def distance_to(region: sitk.Image) -> Array:
-        distance = sitk.SignedMaurerDistanceMap(region, squaredDistance=False, useImageSpacing=True)
-        return sitk.GetArrayFromImage(distance)
+    def distance_to(region: Volume) -> Array:
+        image = region.to_image()
+        distance = sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
+        # ITK measures between voxel centres; the surface lies half a voxel nearer.
+        return sitk.GetArrayFromImage(distance) - spacing / 2
 
-    # ITK measures between voxel centres; the surface lies half a voxel nearer.
-    outward, inward = distance_to(image), distance_to(1 - image)
-    return Volume(np.where(inside, spacing / 2 - inward, outward - spacing / 2), grid)
+    distances = distance_to(Volume(inside, grid))
+    body = grid.cropped(bounding_box(inside)).padded(1)
+    box = grid.box_within(body.low, body.high)
+    inward = distance_to(Volume(~inside[box], grid.cropped(box)))
+    np.copyto(distances[box], -inward, where=inside[box])
+    return Volume(distances, grid)
 
 
 def numbered_pieces(mask: Bool) -> Array:

@@ -17,6 +17,8 @@ CHANNEL_BLOCK = 16
 MAX_LAYERS = 64
 MAX_CHANNELS = 256
 MAX_NETWORKS = 8
+_FOUR_LEVELS_SEE = 64
+"""Voxels across. A fifth level doubles a U-Net's weights, so only a wider region gets one."""
 
 INPUT = -1
 """The index by which a layer reads the network's input."""
@@ -100,7 +102,7 @@ def design_layers(
 
     An axis with thick slices is neither convolved nor halved until the others catch up.
     """
-    widths = (16, 32, 48, 80, 96)[: depth or (4 if shape.prod() < 50_000 else 5)]
+    widths = (16, 32, 48, 80, 96)[: depth or (4 if shape.max() <= _FOUR_LEVELS_SEE else 5)]
     layers: list[Layer] = []
     levels: list[int] = []
     stride: tuple[int, ...] = POINT

@@ -150,7 +150,7 @@ def run_networks(task: Task, image: Volume, shape: Volume, known: bool) -> Views
         shape, size = found, max(size, sphere_diameter(volume_mm3(found)))
     if task.slice_views:
         return _with_slices(task, image, refined, found, found.grid, known=False)
-    return _with_coarse_grid(task, image, refined, shape, size)
+    return _with_coarse_grid(task, image, refined, shape, size) if task.second_grid else refined
 
 
 def quick_answer(task: Task, image: Volume, shape: Volume) -> Volume:

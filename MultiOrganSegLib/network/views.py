@@ -25,6 +25,8 @@ class Task:
     outputs: int
     standardise: bool
     both_sides: bool = True
+    second_grid: bool = True
+    """Whether a 3D network with no slice network beside it also looks on a coarser grid."""
 
     def views(self, coarse: bool, known: bool) -> list[View]:
         """Return the views of the 3D networks.

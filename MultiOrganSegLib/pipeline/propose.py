@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -114,9 +115,9 @@ def locate(
     score. If no shape agrees, the search starts again without it.
     """
 
-    def on_boundary(index: int, parameters: Float64) -> Outline:
+    def on_boundary(index: int, parameters: Float64, brief: bool = False) -> Outline:
         organ = model.shapes[index]
-        return search_boundary(organ.shape, organ.boundary, image, parameters)
+        return search_boundary(organ.shape, organ.boundary, image, parameters, brief)
 
     def as_placed(index: int, parameters: Float64) -> Outline:
         """Toth's method has no boundary detector, so its NCC scores a shape, on that scale."""
@@ -132,14 +133,15 @@ def locate(
         agreement = outline_dice(masks[organ], _filled(model, organ, image.grid, outline.vertices))
         return bool(agreement > _AGREEING_SHARE * model.coarse.usual_dice[index])
 
-    outline_of = as_placed if method is Method.MLA else on_boundary
     if masks := guide or {}:
         sightings = [_sighting(model, organ, mask, image.grid) for organ, mask in masks.items()]
         found = landmarks_around(model.landmarks, model.shapes, image, estimate, sightings)
-        located = locate_organs(model.shapes, found, image.grid, outline_of, confirms)
+        briefly = partial(on_boundary, brief=True)
+        located = locate_organs(model.shapes, found, image.grid, briefly, confirms)
         if any(one.confirmed for one in located):
             return located
     found = find_landmarks(model.landmarks, model.shapes, image, estimate)
+    outline_of = as_placed if method is Method.MLA else on_boundary
     return locate_organs(model.shapes, found, image.grid, outline_of)
 
 

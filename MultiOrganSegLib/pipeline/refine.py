@@ -56,8 +56,9 @@ def network_task(model: Model, organ: str) -> Task:
     if organ in partners and all(partners.get(part) == part for part in family[1:]):
         sides.append((model.index(partners[organ]), -1))
     is_mr = model.modality is Modality.MR
-    region = model.region(organ)
-    return Task(model.networks, region, sides, len(family), is_mr, model.plan.both_sides)
+    # A coarse network has already taken the wider look that a second grid gives.
+    looks = model.plan.both_sides, model.coarse is None
+    return Task(model.networks, model.region(organ), sides, len(family), is_mr, *looks)
 
 
 def shape_weight_for(cases: int) -> float:

@@ -22,6 +22,7 @@ WHOLE_SHARE = 0.9
 
 _SCHEDULE = ((0, 8, True), (1, 2, True), (1, 2, False))
 """The level, its most rounds, and whether they project onto the shape model."""
+_BRIEF_SCHEDULE = ((0, 3, True), (1, 1, True), (1, 1, False))
 _CONTEXT = 7
 """Features that follow the profile's: the place on the organ, the normal, and the interior."""
 _CHANNELS = 3
@@ -166,9 +167,16 @@ def _smoothest_best(scores: Float64, neighbours: Array, stiffness: float) -> Flo
 
 
 def search_boundary(
-    shape: ShapeModel, boundary: BoundaryModel, image: Volume, parameters: Float64
+    shape: ShapeModel,
+    boundary: BoundaryModel,
+    image: Volume,
+    parameters: Float64,
+    brief: bool = False,
 ) -> Outline:
-    """Move a shape onto the boundary: within the shape model first, then a little beyond it."""
+    """Move a shape onto the boundary: within the shape model first, then a little beyond it.
+
+    A brief search is for a shape that serves as a second opinion, and not as the answer.
+    """
     vertices = shape.vertices(parameters)
     near = surroundings(image, vertices, boundary.step_mm, boundary.features)
     profiles = Profiles(near, shape, boundary.step_mm, boundary.features)
@@ -184,7 +192,7 @@ def search_boundary(
         # Beyond the scan there is no evidence, so no step is better than another.
         return normals, np.where(seen, scores, np.float64(_UNSEEN_SCORE)), seen
 
-    for level, rounds, projected in _SCHEDULE:
+    for level, rounds, projected in _BRIEF_SCHEDULE if brief else _SCHEDULE:
         step = boundary.features.levels[level] * boundary.step_mm
         for _ in range(rounds):
             normals, scores, seen = score_steps(level, SEARCH)

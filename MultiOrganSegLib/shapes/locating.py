@@ -28,6 +28,8 @@ _LARGE_SIZE, _SMALL_SIZE = 1.2, 0.82
 """Of the mean shape's. Between them, the usual scale of detection is kept."""
 _LONE_LARGE_SIZE, _LONE_WEAK_SUPPORT = 0.95, 0.45
 """One organ's size varies far more than a whole body's, so it is sought larger more readily."""
+_GUIDED_STEP = 6
+"""Voxels between voters. In a region that is known to hold the organs, few voters are needed."""
 _SUPPORT_POWER = 0.4
 """Landmarks are shared among rival shapes, so they tell those apart less than the boundary does."""
 _IN_VIEW_POWER = 0.3
@@ -113,7 +115,7 @@ def landmarks_around(
     points = layout + np.quantile(shifts, 0.5, axis=0, weights=volumes, method="inverted_cdf")
     margin = REACH * model.spacing_mm * scale
     box = image.grid.box_around(points.min(axis=0) - margin, points.max(axis=0) + margin)
-    return detect(model, image.cropped(box), scale, estimate=estimate)
+    return detect(model, image.cropped(box), scale, _GUIDED_STEP, estimate=estimate)
 
 
 def _rivals(

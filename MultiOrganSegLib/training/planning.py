@@ -20,9 +20,12 @@ _TOTAL_VOXELS = 900_000
 
 _USUAL_MM, _GROWTH = 50, 0.55
 """An organ's share of the voxels grows with this power of its diameter."""
+_THIN_STEP, _THIN_BUDGET = 0.75, 3
+"""An organ may take this many times its share, rather than steps above this much of its depth."""
 _FINE_PERCENTILE = 30
 """The grid suits the finer scans of a cohort, without following its one finest."""
 _FINEST_STEPS = 100
+_DEPTH_CASES = 9
 _BIAS_DIAMETERS, _LEAST_BIAS_MM = 0.45, 10.0
 """Brightness that varies over more than this is the coil's, and over less the anatomy's."""
 
@@ -42,6 +45,14 @@ def _usual_region(surveys: Sequence[Survey], organ: str) -> RegionPlan:
     return RegionPlan(diameter, extent, native, diameter / _FINEST_STEPS)
 
 
+def _depth_mm(mask: Volume) -> float:
+    """Return the volume over the surface's area: half the radius of a tube."""
+    padded = np.pad(mask.array, 1)
+    faces = [np.count_nonzero(np.diff(padded, axis=axis)) for axis in range(3)]
+    # Voxels' faces have half as much area again as the smooth surface through them.
+    return float(1.5 * padded.sum() / (faces / mask.grid.spacing).sum())
+
+
 def plan_regions(surveys: Sequence[Survey], anatomy: Anatomy) -> tuple[RegionPlan, ...]:
     """Give each organ the finest grid that its share of the time budget allows."""
     plans = [_usual_region(surveys, organ) for organ in anatomy.organs]
@@ -49,10 +60,15 @@ def plan_regions(surveys: Sequence[Survey], anatomy: Anatomy) -> tuple[RegionPla
         [_ORGAN_VOXELS * (plan.diameter_mm / _USUAL_MM) ** _GROWTH for plan in plans]
     )
     budgets *= min(1.0, _TOTAL_VOXELS / budgets.sum())
-    for index, budget in enumerate(budgets):
-        while plans[index].shape.prod() > budget:
-            plans[index] = replace(plans[index], step_mm=plans[index].step_mm * 1.02)
-    return tuple(plans)
+
+    def affordable(organ: str, plan: RegionPlan, budget: float) -> RegionPlan:
+        masks = [survey.masks[organ] for survey in surveys if organ in survey.masks]
+        coarsest = _THIN_STEP * np.median([_depth_mm(mask) for mask in masks[:_DEPTH_CASES]])
+        while plan.shape.prod() > budget * (_THIN_BUDGET if plan.step_mm > coarsest else 1):
+            plan = replace(plan, step_mm=plan.step_mm * 1.02)
+        return plan
+
+    return tuple(map(affordable, anatomy.organs, plans, budgets))
 
 
 def plan_preparation(

@@ -138,3 +138,12 @@ def test_real_scans_without_tags_name_their_model(real_data, path, given, named)
     assert [name for name in mos.shipped_models() if f"{name} suits" in str(caught.value)] == (
         [named] if named else []
     )
+
+
+def test_only_the_model_that_is_run_searches_the_orientation(
+    synthetic, prostate_model, monkeypatch, calls
+):
+    ship(monkeypatch, *(variant(prostate_model, name, -9.0) for name in ("first", "second")))
+    with pytest.raises(mos.WrongScanError, match="does not look like"):
+        mos.segment(synthetic[0], variant(prostate_model, "mine", -9.0))
+    assert calls["prepare"] == 3 and calls["check_anatomy"] == 1

@@ -8,7 +8,7 @@ from ..._util.arrays import Float32
 from ...imaging.resample import regrid, sample, smooth_noise
 from ...imaging.volume import Volume
 
-_ODDS_WITH_PARTS, _ODDS = 0.4, 0.15
+_ODDS_WITH_PARTS, _ODDS = 0.55, 0.15
 """Parts are told apart by their brightness, so a tumour misleads them most."""
 _RADIUS = (0.1, 0.4)
 """In diameters of the organ."""
