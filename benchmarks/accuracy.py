@@ -35,7 +35,7 @@ def _show(
 
 
 def prostate() -> None:
-    _show(PROSTATE, [PROSTATE.hold_out()])
+    _show(PROSTATE, PROSTATE.trials())
 
 
 def prostate_papers() -> None:

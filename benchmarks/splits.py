@@ -91,7 +91,6 @@ class Study:
             checkpoints=ROOT / "build/checkpoints",
             borrow=self.borrow,
             crops=self.trial_crops if tests else self.final_crops,
-            coarse=not start or bool(start.coarse),
         )
         cohort = self.cohort.without(tests)
         with using_threads(None):
@@ -111,6 +110,11 @@ class Study:
             tests = fold_cases(self.cohort, self.folds, 0)[self.held_fold]
         return self.trained(tests), tests
 
+    def trials(self) -> list[Trial]:
+        """Return the hold-out, and for a tuned model the other half of the scans that are new."""
+        others = [new_prostates()[::2]] if self.tuned else []
+        return [self.hold_out(), *((self.trained(tests), tests) for tests in others)]
+
     def without_site(self, site: str, method: str) -> Trial:
         with (DATA / "prostate_cases.csv").open() as file:
             names = {row["id"] for row in csv.DictReader(file) if row["site"] == site}
@@ -119,10 +123,17 @@ class Study:
 
 
 PROSTATE = Study(
-    "prostate-mr", ("prostate_zones", "prostate_gland"), 4, 2400, 800, tuned=True, goes_on=True
+    "prostate-mr",
+    ("prostate_zones", "prostate_gland"),
+    4,
+    4400,
+    2400,
+    tuned=True,
+    borrow=True,
+    goes_on=True,
 )
 ABDOMEN_CT = Study(
-    "abdomen-ct", ("abdomen_ct",), 4, 16_000, 7000, borrow=True, held_fold=1, goes_on=True
+    "abdomen-ct", ("abdomen_ct",), 4, 40_000, 6000, borrow=True, held_fold=1, goes_on=True
 )
 """That fold has the largest patient, in whom Lay's method loses organs."""
 ABDOMEN = Study("abdomen-mr", ("abdomen_mr",), 5, 40_000, 40_000)
@@ -143,7 +154,7 @@ def few_prostates(count: int) -> Trial:
     cohort, tests = PROSTATE.cohort, new_prostates()
     zonal = [i for i in cohort.stratified_order(0) if len(cohort.surveys[i].masks) > 1]
     chosen = [index for index in zonal if index not in tests][:count]
-    study = replace(PROSTATE, trial_crops=600, tuned=False, minutes=0.6)
+    study = replace(PROSTATE, trial_crops=600, tuned=False, borrow=False, minutes=0.6)
     study.cohort = cohort
     return study.trained([i for i in range(len(cohort.entries)) if i not in chosen]), tests
 

@@ -1,6 +1,6 @@
 """Whether the zones hold where a made-up tumour darkens the peripheral zone of an unseen scan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,8 +15,9 @@ _DARKNESS = 0.7
 """A patch's mean, as a share of the central gland's median. Training paints its own otherwise."""
 
 
-def dark_patches(model: mos.Model, tests: Sequence[int]) -> None:
-    rng, shares = np.random.default_rng(0), []
+def dark_patches(model: mos.Model, tests: Sequence[int]) -> Iterator[list[float]]:
+    """Yield each patch's share in the zone as scanned, in it once darkened, and in the gland."""
+    rng = np.random.default_rng(0)
     for index in tests:
         masks = PROSTATE.cohort.surveys[index].masks
         scan, zone = (
@@ -38,7 +39,11 @@ def dark_patches(model: mos.Model, tests: Sequence[int]) -> None:
                 (after, "peripheral_zone"),
                 (after, "prostate"),
             ]
-            shares.append([placed(r.findings[n].mask, scan.grid)[patch].mean() for r, n in found])
+            yield [placed(r.findings[n].mask, scan.grid)[patch].mean() for r, n in found]
+
+
+def main() -> None:
+    shares = [one for trial in PROSTATE.trials() for one in dark_patches(*trial)]
     clean, dark, gland = np.mean(shares, axis=0)
     print(
         f"Of {len(shares)} patches, {clean:.0%} is in the peripheral zone as scanned. "
@@ -47,4 +52,4 @@ def dark_patches(model: mos.Model, tests: Sequence[int]) -> None:
 
 
 if __name__ == "__main__":
-    dark_patches(*PROSTATE.hold_out())
+    main()

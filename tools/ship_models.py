@@ -17,17 +17,19 @@ from .observations import observations_of
 
 
 def rebuilt(study: Study) -> mos.Model:
-    measured, tests = study.hold_out()
-    model = study.trained([]) if study.final_crops else measured
-    rows = scored(study, [(measured, tests)], "full")
+    trials = study.trials()
+    model = study.trained([]) if study.final_crops else study.hold_out()[0]
+    rows = scored(study, trials, "full")
     print(summary_text(rows))
-    how = f"method full, {len(tests)} held-out scans"
+    how = f"method full, {sum(len(tests) for _, tests in trials)} held-out scans"
     how += ", before training on every scan" * bool(study.final_crops)
     about = replace(model.about, accuracy=mean_accuracy(rows), accuracy_method=how)
     # The MR data sets are all T2, but their files do not say so.
     plan = replace(model.plan, sequence="T2" if model.modality is mos.Modality.MR else "")
-    # A tuned model keeps the released landmarks and shapes, on which the prior was fitted.
-    observed = [o for o in observations_of(study) if not study.tuned or o.stages is Stages.NETWORKS]
+    observed = observations_of(study)
+    if study.tuned:
+        # It keeps the released landmarks and shapes, on which the prior was fitted.
+        observed = [one for one in observed if one.stages is Stages.TWO_PROPOSERS]
     model = with_fitted_judges(replace(model, about=about, plan=plan), observed)
     return with_contrast_check(model) if study is PROSTATE else model
 

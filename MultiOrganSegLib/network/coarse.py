@@ -27,6 +27,8 @@ class CoarseNetwork:
 
     USEFUL_DICE = 0.3
     """An organ that it finds less well than this in the training scans gets no proposal from it."""
+    GOOD_DICE = 0.8
+    """With less than this on an organ, it is a worse guide than Lay's shape."""
 
     spacing: Float64
     network: Network

@@ -20,9 +20,9 @@ from .propose import Proposal, outline_dice, propose, propose_given, relative_si
 from .refine import Prediction, refine, uses_networks
 
 _SAME_PLACE = 0.4
+"""Two shapes with less Dice than this lie on different things."""
+_SAME_ANSWER = 0.75
 """From a shape with this Dice against an answer, the networks would give that answer again."""
-_WELL_TRAINED = 0.8
-"""A coarse network with less Dice than this on its easiest organ guides worse than Lay's shape."""
 
 type Candidates = dict[str, list[Proposal]]
 """For each organ, the likeliest first. An organ that no proposer puts in view has none."""
@@ -67,7 +67,7 @@ def _coarse(model: Model, image: Volume, method: Method, once: Memo) -> dict[str
 
 
 def _coarse_leads(model: Model) -> bool:
-    return bool(model.coarse and model.coarse.usual_dice.max() >= _WELL_TRAINED)
+    return bool(model.coarse and model.coarse.usual_dice.max() >= model.coarse.GOOD_DICE)
 
 
 def layout_support(model: Model, image: Volume, once: Memo) -> float | None:
@@ -122,13 +122,13 @@ def gather(
 def refined(
     candidates: Candidates, refine_one: Callable[[Proposal], Prediction]
 ) -> Iterator[list[Prediction]]:
-    """Yield each organ's answers: one for each candidate that is not where an earlier one is."""
+    """Yield each organ's answers: one for each candidate that differs from the earlier answers."""
 
     def answers(proposals: list[Proposal]) -> list[Prediction]:
         found: list[Prediction] = []
         for proposal in proposals:
             if all(
-                outline_dice(one.logits.inside, proposal.outline) < _SAME_PLACE for one in found
+                outline_dice(one.logits.inside, proposal.outline) < _SAME_ANSWER for one in found
             ):
                 found.append(refine_one(proposal))
         return found

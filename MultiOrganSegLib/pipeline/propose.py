@@ -22,7 +22,7 @@ from ..shapes.locating import Located, Sighting, find_landmarks, landmarks_aroun
 from .method import Method
 
 _AGREEING_SHARE = 0.5
-"""Of the coarse network's usual Dice on an organ. Two right shapes overlap by more than this."""
+"""Of the coarse network's usual Dice on an organ. Shapes in one place overlap by more."""
 _BORDER_VOXELS = 3
 _NATIVE_WITHIN = 1.5
 """An axis keeps the scan's own voxels unless the wanted ones are this many times larger."""
@@ -110,9 +110,9 @@ def locate(
 ) -> list[Located]:
     """Detect the landmarks, and choose a shape for each organ.
 
-    A guide holds the coarse network's masks. It sets the region and scale of detection, and ends
-    the search for an organ whose first shape agrees with it. It moves no shape and changes no
-    score. If no shape agrees, the search starts again without it.
+    A guide holds the coarse network's masks. It sets the region and scale of detection, keeps
+    the boundary search brief, and ends the search for an organ whose first shape agrees with it.
+    It moves no shape and enters no score. If no shape agrees, the search starts again without it.
     """
 
     def on_boundary(index: int, parameters: Float64, brief: bool = False) -> Outline:

@@ -11,6 +11,7 @@ from ..landmarks.estimate import Estimate
 from ..model.model import Model
 from ..progress import Progress, portion, reported, silent
 from .candidates import gather, lay_proposals, refined
+from .contests import settled
 from .known import finished
 from .method import Method
 from .outcome import Outcome
@@ -107,6 +108,6 @@ class Stages:
             _, judgement, _ = automatic = self._automatic(method, estimate, progress)
             facts = self.model, self.prepared, *automatic, method, force, self._once
             notes = self._once(check_anatomy, (method, estimate, force), *facts)
-        present, trust = judgement.present, judgement.confidence
+        present, trust = settled(self.model, judgement.present), judgement.confidence
         outcome = Outcome(method, present, {}, trust, {}, notes, self.prepared.grid)
         return finished(self.model, self.prepared, outcome, given)
