@@ -1,6 +1,7 @@
 """Shows the marks to a network that learned to follow them, and takes how its answer moves."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -16,9 +17,13 @@ from ..prepare import Prepared
 from ..refine import Prediction, network_task
 from .marks import INSIDE, OUTSIDE, Mark, constraints
 
+_MOST_VOXELS = 70_000
+"""Two passes over more would take a correction past a tenth of a second, and gain it little."""
 
-def follows_marks(model: Model, prediction: Prediction) -> bool:
-    return bool(prediction.views) and model.networks[0].follows_marks
+
+def worth_asking(model: Model, prediction: Prediction, grid: Grid) -> bool:
+    follows = bool(prediction.views) and model.networks[0].follows_marks
+    return follows and prod(grid.shape) <= _MOST_VOXELS
 
 
 def _channel(model: Model, organ: str, marks: Sequence[Mark], region: Grid, grid: Grid) -> Float32:

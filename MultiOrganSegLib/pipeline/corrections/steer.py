@@ -15,7 +15,7 @@ from ...results.logits import Logits
 from ..prepare import Prepared
 from ..refine import Prediction
 from .features import REACH, Surroundings
-from .guidance import follows_marks, network_change
+from .guidance import network_change, worth_asking
 from .marks import INSIDE, OUTSIDE, Mark, constraints
 from .spread import rise
 
@@ -98,7 +98,7 @@ def steered(
         if one.is_click and one.structure == mark.structure
     ]
 
-    asks_network = mark.spread and not np.all(said[0]) and follows_marks(model, prediction)
+    asks_network = mark.spread and not np.all(said[0]) and worth_asking(model, prediction, grid)
     moves = (
         [network_change(model, prepared, prediction, marks, region, grid)] if asks_network else []
     )

@@ -223,7 +223,10 @@ def test_a_network_that_follows_marks_is_shown_them(small, prostate_model, monke
     at = beside(masks(segmenter.run())[0])
     assert masks(segmenter.correct(mos.Click("PZ", point(small[0], at))))[2][at]
     assert not shown[0].any() and {*np.unique(shown[1])} == {0, 3}
-    segmenter.run({"peripheral_zone": small[1] == 2})
+    segmenter.run(zone := {"peripheral_zone": small[1] == 2})
+    assert len(shown) == 2, "a whole zone reaches too far to be worth the time"
+    monkeypatch.setattr(guidance, "_MOST_VOXELS", 10**7)
+    segmenter.run(zone)
     assert np.count_nonzero(shown[-1] > 2.5) > 1000
 
 
