@@ -91,6 +91,8 @@ class Study:
             checkpoints=ROOT / "build/checkpoints",
             borrow=self.borrow,
             crops=self.trial_crops if tests else self.final_crops,
+            # Lay's shape guides a prostate's networks better than a coarse network does.
+            coarse=not self.tuned,
         )
         cohort = self.cohort.without(tests)
         with using_threads(None):
@@ -129,7 +131,6 @@ PROSTATE = Study(
     4400,
     2400,
     tuned=True,
-    borrow=True,
     goes_on=True,
 )
 ABDOMEN_CT = Study(
@@ -154,7 +155,7 @@ def few_prostates(count: int) -> Trial:
     cohort, tests = PROSTATE.cohort, new_prostates()
     zonal = [i for i in cohort.stratified_order(0) if len(cohort.surveys[i].masks) > 1]
     chosen = [index for index in zonal if index not in tests][:count]
-    study = replace(PROSTATE, trial_crops=600, tuned=False, borrow=False, minutes=0.6)
+    study = replace(PROSTATE, trial_crops=600, tuned=False, minutes=0.6)
     study.cohort = cohort
     return study.trained([i for i in range(len(cohort.entries)) if i not in chosen]), tests
 

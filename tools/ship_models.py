@@ -29,7 +29,7 @@ def rebuilt(study: Study) -> mos.Model:
     observed = observations_of(study)
     if study.tuned:
         # It keeps the released landmarks and shapes, on which the prior was fitted.
-        observed = [one for one in observed if one.stages is Stages.TWO_PROPOSERS]
+        observed = [one for one in observed if one.stages is Stages.NETWORKS]
     model = with_fitted_judges(replace(model, about=about, plan=plan), observed)
     return with_contrast_check(model) if study is PROSTATE else model
 

@@ -100,7 +100,8 @@ def _both(model: Model, image: Volume, lay: Proposal, shape: _CoarseShape) -> li
         appearance = propose_given(model, lay.organ, image, mask).appearance
         coarse = replace(coarse, appearance=appearance, landmarks={})
     both = [replace(coarse, share_in_view=share), *proposals]
-    return both if _coarse_leads(model) else both[::-1]
+    # A lone organ has no neighbour to pass for, and Lay's shape of it is the finer one.
+    return both if _coarse_leads(model) and len(model.anatomy.organs) > 1 else both[::-1]
 
 
 def gather(

@@ -35,8 +35,6 @@ _CROPS_TO_FOLLOW_MARKS = 4000
 _MEASURED_CASES = 6
 _COARSE_SHARE, _COARSE_SHARE_FOR_ONE = 0.2, 0.12
 """Of the networks' time. Lay's method seldom loses an organ that has no neighbours to pass for."""
-_NEW_COARSE_SHARE = 0.35
-"""Beside networks that are only fine-tuned, a new coarse one has far more to learn."""
 _RESTAINED_SHARE = 0.25
 """Of the real cases. In more copies, a network would learn the edge that the restaining leaves."""
 _COARSE_ACROSS_ORGAN, _COARSE_VOXELS = 11, 200_000
@@ -191,8 +189,6 @@ def with_networks(
     """Train the coarse network, and then those that refine each organ."""
     share = _COARSE_SHARE if len(model.anatomy.organs) > 1 else _COARSE_SHARE_FOR_ONE
     coarse = model.coarse
-    if model.networks and not coarse:
-        share = _NEW_COARSE_SHARE
     if run.settings.coarse:
         coarse = coarse_network(model, cases, run, share, portion(progress, 0, share))
     # With few cases, a network needs all the variety that it can get, and must trust its guide.

@@ -134,3 +134,10 @@ def test_only_an_organ_in_dispute_has_rivals_and_a_stray_one_moves_no_region(rea
         assert one.confirmed == (organ != "spleen")
         outline = propose.proposal_from(model, organ, image, one).outline
         assert propose.outline_dice(masks[organ], outline) > 0.7
+
+
+def test_a_lone_organ_is_refined_from_lays_shape_first(image, gland, seeing):
+    model, once = seeing(gland), Memo()
+    proposals = candidates.lay_proposals(model, image, FULL, once)
+    gathered = candidates.gather(model, image, proposals, FULL, once)["prostate"]
+    assert [one.from_coarse for one in gathered] == [False, True]
