@@ -10,14 +10,14 @@ from .._util.arrays import Float64, sigmoid
 from ..model.judgement import Judge, Signals, Weights, log_odds
 from ..model.model import Model
 from ..pipeline.quality.confidence import judge_for
-from ..pipeline.quality.judge import signals_of_scan
+from ..pipeline.quality.judge import FOUND_DICE, signals_of_scan
 from ..pipeline.quality.signals import CONTEXT, ease
 from .trials import Answer, Observation
 
 AS_SCANNED = "as_scanned"
 """The change of a trial that has none."""
-_ELSEWHERE, _FOUND = 0.05, 0.25
-"""A candidate with less Dice than the first is not its organ. One with more than the second is."""
+_ELSEWHERE = 0.05
+"""A candidate with less Dice than this is not its organ."""
 _WORTH_KEEPING = 0.5
 _DOUBTING_COST, _ORDINARY_SCAN_COST, _ORDINARY_ORGAN_COST = 3.0, 4.0, 10.0
 """Dropping a real organ or doubting a right scan is worse than the reverse; in an ordinary scan,
@@ -78,7 +78,7 @@ def _cost(observed: Observation, truth: bool, ordinary: float) -> float:
     return ordinary if observed.change == AS_SCANNED else _DOUBTING_COST
 
 
-def presence_examples(observed: Observation, found: float = _FOUND) -> Iterator[Example]:
+def presence_examples(observed: Observation, found: float = FOUND_DICE) -> Iterator[Example]:
     for organ, answers in observed.answers.items():
         for answer in answers:
             dice = 0.0 if organ in observed.absent else answer.dice.get(organ)

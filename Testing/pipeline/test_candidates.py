@@ -13,6 +13,7 @@ from MultiOrganSegLib.imaging.volume import Volume
 from MultiOrganSegLib.network.coarse import CoarseNetwork
 from MultiOrganSegLib.pipeline import candidates, propose
 from MultiOrganSegLib.pipeline.prepare import prepare, scan_for
+from MultiOrganSegLib.pipeline.quality.prior import PRIOR
 from MultiOrganSegLib.shapes import locating
 from MultiOrganSegLib.training.trials import Trial, observations
 from support.images import array, overlap
@@ -141,3 +142,10 @@ def test_a_lone_organ_is_refined_from_lays_shape_first(image, gland, seeing):
     proposals = candidates.lay_proposals(model, image, FULL, once)
     gathered = candidates.gather(model, image, proposals, FULL, once)["prostate"]
     assert [one.from_coarse for one in gathered] == [False, True]
+
+
+@pytest.mark.parametrize("dice_odds, found", [(-0.5, True), (-2.0, False)])
+def test_an_answer_that_is_expected_to_miss_is_absent(synthetic, gland, seeing, dice_odds, found):
+    own = replace(PRIOR["two_proposers"], presence={"constant": 5}, dice={"constant": dice_odds})
+    model = replace(seeing(gland), judges={"two_proposers": own})
+    assert ("prostate" in mos.segment(synthetic[0], model, force=True).masks) == found

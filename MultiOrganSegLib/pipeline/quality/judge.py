@@ -14,6 +14,8 @@ from ..refine import Prediction
 from .confidence import confidence_of, expected_dice, judge_for
 from .signals import scan_signals, stages_of, structure_signals
 
+FOUND_DICE = 0.25
+"""A candidate with more Dice than this is its organ."""
 _COVERED = 0.5
 """An answer with this share inside a surer organ's is that organ, found twice."""
 
@@ -81,8 +83,12 @@ def judge(
     def presence(candidate: Candidate) -> float:
         if candidate.prediction.proposal.organ in certain:
             return np.inf
+        own, signals = judge_of(candidate), candidate.signals[0]
+        # Two proposers seldom both come up empty, even for an organ that is out of view.
+        proposed_twice = stages_of(candidate.prediction) is Stages.TWO_PROPOSERS
+        hopeless = proposed_twice and expected_dice(own, signals) <= FOUND_DICE
         empty = not candidate.prediction.logits.inside.array.any()
-        return -np.inf if empty else log_odds(judge_of(candidate).presence, candidate.signals[0])
+        return -np.inf if empty or hopeless else log_odds(own.presence, signals)
 
     def rank(candidate: Candidate) -> tuple[bool, float]:
         vouched = candidate.prediction.proposal.organ in certain
