@@ -18,7 +18,7 @@ from .observations import observations_of
 
 def rebuilt(study: Study) -> mos.Model:
     trials = study.trials()
-    model = study.trained([]) if study.final_crops else study.hold_out()[0]
+    model = study.trained([]) if study.final_crops else trials[0][0]
     rows = scored(study, trials, "full")
     print(summary_text(rows))
     how = f"method full, {sum(len(tests) for _, tests in trials)} held-out scans"

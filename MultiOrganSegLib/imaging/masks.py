@@ -95,6 +95,11 @@ def volume_mm3(mask: Volume) -> float:
     return float(voxels) * mask.grid.voxel_mm3
 
 
+def surface_faces(mask: Array) -> Array:
+    """Count the voxel faces between a mask and the rest of its array, across each axis."""
+    return np.array([np.count_nonzero(np.diff(mask, axis=axis)) for axis in range(3)])
+
+
 def sphere_diameter(mm3: float) -> float:
     """Return the diameter of a ball of this volume: the measure of an organ's size."""
     return float(np.cbrt(6 * mm3 / np.pi))

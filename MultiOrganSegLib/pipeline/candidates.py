@@ -70,10 +70,10 @@ def _coarse_leads(model: Model) -> bool:
     return bool(model.coarse and model.coarse.usual_dice.max() >= model.coarse.GOOD_DICE)
 
 
-def layout_support(model: Model, image: Volume, once: Memo) -> float | None:
-    """Return how well the organs lie as they should, if a coarse network can tell."""
+def layout_support(model: Model, image: Volume, once: Memo) -> float:
+    """Return how well the organs lie as they should, or 0 if no coarse network can tell."""
     if not _coarse_leads(model) or len(model.anatomy.organs) < LEAST_ORGANS:
-        return None
+        return 0.0
     return once(_coarse_view, (), model, model.coarse, image)[1].support
 
 

@@ -8,7 +8,15 @@ import numpy as np
 from ..anatomy.names import are_opposites, side_of
 from ..anatomy.structures import Anatomy
 from ..datasets.survey import Survey
-from ..imaging.masks import dice, enclosing, moments, occupancy, sphere_diameter, volume_mm3
+from ..imaging.masks import (
+    dice,
+    enclosing,
+    moments,
+    occupancy,
+    sphere_diameter,
+    surface_faces,
+    volume_mm3,
+)
 from ..imaging.modality import Modality
 from ..imaging.normalise import Preparation
 from ..imaging.volume import Volume
@@ -48,9 +56,8 @@ def _usual_region(surveys: Sequence[Survey], organ: str) -> RegionPlan:
 def _depth_mm(mask: Volume) -> float:
     """Return the volume over the surface's area: half the radius of a tube."""
     padded = np.pad(mask.array, 1)
-    faces = [np.count_nonzero(np.diff(padded, axis=axis)) for axis in range(3)]
     # Voxels' faces have half as much area again as the smooth surface through them.
-    return float(1.5 * padded.sum() / (faces / mask.grid.spacing).sum())
+    return float(1.5 * padded.sum() / (surface_faces(padded) / mask.grid.spacing).sum())
 
 
 def plan_regions(surveys: Sequence[Survey], anatomy: Anatomy) -> tuple[RegionPlan, ...]:

@@ -145,7 +145,7 @@ def _reversed_axis(
     for axis in axes:
         turned, afresh = image.with_array(np.flip(image.array, axis).copy()), Memo()
         # The coarse network rules most turns out, in a tenth of the time of Lay's search.
-        if support and (layout_support(model, turned, afresh) or 0) < support:
+        if support and layout_support(model, turned, afresh) < support:
             continue
         odds = _judged(model, turned, propose(model, turned, method), method, afresh).upright
         if odds > least:

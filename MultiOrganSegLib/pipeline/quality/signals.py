@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._util.arrays import Array, sigmoid
-from ...imaging.masks import sphere_diameter, volume_mm3
+from ...imaging.masks import sphere_diameter, surface_faces, volume_mm3
 from ...model.judgement import Signals, Stages
 from ...model.model import Model
 from ...results.logits import Logits
@@ -74,7 +74,7 @@ def _own_dice(probability: Array) -> float:
 
 
 def _faces(mask: Array) -> int:
-    return sum(int(np.count_nonzero(np.diff(mask, axis=axis))) for axis in range(3))
+    return int(surface_faces(mask).sum())
 
 
 def edge_width(logits: Array) -> float:
